@@ -2,6 +2,9 @@
 
 For a tokenizer it counts such things as subwords for each word, and unknown tokens. For a corpus it reports the figures
 that were gathered as it was read. No weights are loaded, and nothing is stored.
+
+Each such measurement is a *figure*: a number, not a chart. The `Study` holds the run's settings. A split's *unit* says
+whether its rows are words or sentences.
 """
 
 from collections import Counter
@@ -28,7 +31,8 @@ _ROWS_AT_ONCE = {"word": 32_768, "sentence": 256}  # By unit. This bounds the me
 def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[str]]:
     """Return a table with a row for each figure, and a message for each corpus or model that could not be audited.
 
-    `declaration` is that of the audit analysis, which gives the table its task name and its columns.
+    `declaration` is the audit analysis's description of itself. It gives the table its columns, and the name in its
+    `task` column.
     """
     splits, unavailable = load_corpora(study)
     failures = list(unavailable.values())
@@ -40,8 +44,8 @@ def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[st
     for split in splits:
         rows += figure_rows(declaration.name, _key_columns(split), split.figures)
     for model in study.chosen_models():
-        kind = kind_of(model)
-        refusal = kind.refusal("audit")
+        kind = kind_of(model)  # What the model can do, as a checkpoint or as a web service.
+        refusal = kind.refusal("audit")  # Why it cannot be audited, or "".
         if refusal:
             warn(refusal)
             continue
@@ -66,11 +70,12 @@ def _audit_tokenizer(task: str, model: Model, splits: list[Split]) -> list[dict[
     rows: list[dict[str, Any]] = []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
         for split in splits:
+            # Any tokenizer file or language tag that this text needs in place of the default.
             tokens = tokenizing.choose_tokens(sentence_texts(split.table, split.unit), split.language)
-            subwords = tokenizing.make_subwords(tokens, length_limit)
+            subwords = tokenizing.make_subwords(tokens, length_limit)  # Aligns the text with its subwords.
             counts = Counter(subwords.count_split(split.table["text"], split.unit))
             for block_rows in row_slices(len(split.table), _ROWS_AT_ONCE[split.unit]):
-                block = make_block(split.table, split.unit, block_rows)
+                block = make_block(split.table, split.unit, block_rows)  # These rows, with their whole sentences.
                 counts.update(subwords.count_block(subwords.align(block), block))
             rows += figure_rows(task, {"model": model.name, **_key_columns(split)}, token_figures(counts))
             advance(1)

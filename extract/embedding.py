@@ -1,7 +1,10 @@
 """The `embed` call: run one model on a user's new text, and return its hidden states. Nothing is written.
 
-The vectors are made as the stored ones were, with the same revision, tokenisation, pooling and rounding. So a probe
-that was fitted on the store can be applied to them.
+The vectors are made as the stored ones were, with the same revision, tokenisation, pooling (how subwords become one
+vector) and rounding. So a probe that was fitted on the stored vectors can be applied to them.
+
+The *store* is the folder of vectors and results, and a `Repository` reads it. A *group* there is one model's vectors
+for one split. The `Study` holds the call's settings. A *unit* is what gets a vector: a word or a sentence.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,7 +36,8 @@ from probestore.store.query import labelled_array, usual_pooling
 from probestore.store.records import IN_MEMORY, word_types
 from probestore.store.repository import Repository
 
-# Up to this many samples' worth of text, running all of it in fp32 is quicker than checking a 16-bit type.
+# A sample is the few sentences on which a 16-bit type is checked against fp32. For up to this many samples' worth of
+# text, running all of it in fp32 is quicker than that check.
 _SAMPLES_TO_RUN_IN_FP32 = 4
 
 
@@ -45,24 +49,25 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     unit, table = _read_texts(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {join_names(POOLINGS[unit])}.")
-    repository = repository.freeze()
+    repository = repository.freeze()  # From here on, it shows the store as it is now.
     model = _choose_model(study, repository)
-    kind = kind_of(model)
+    kind = kind_of(model)  # What the model can do, as a checkpoint or as a web service.
     kind.require_command("embed")
     kind.require_any_unit([unit], "Give each text as one string.")
     extractors = Planner(repository, study, splits=[], temporary=False).extractors(model)
-    extractor = extractors.model
-    stored_versions = repository.weights_of(model.name)
+    extractor = extractors.model  # Describes and loads the model itself, not its copy with random weights.
+    stored_versions = repository.weights_of(model.name)  # The weights stored under this name, the current first.
     if stored_versions and extractor.weights != stored_versions[0]:
         warn(
             f"{repository} has other weights or tokenizer options under the name {model.name}, so its probes may "
             "not fit."
         )
     if study.normalise or _was_normalised(model, repository):
-        table = table.assign(text=word_types(table))
+        table = table.assign(text=word_types(table))  # The text in Unicode NFC.
 
     language = study.languages[0] if study.languages else ""
     layers = extractor.layers(study)
+    # Any tokenizer file or language tag that this text needs in place of the default.
     tokens = extractors.tokens_for(blocks.sentence_texts(table, unit), language)
     pooling = usual_pooling(extractor.poolings(unit, study), unit, extractor.model_info.decoder)
     request = VectorRequest([pooling], layers, "float32")
@@ -123,6 +128,7 @@ def _choose_model(study: Study, repository: Repository) -> Model:
 
     A stored name means the model that was extracted under it. If the store has only one, it need not be named.
     """
+    # A baseline is an untrained network that is stored for comparison.
     stored_names = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
     candidates: Sequence[Any] = study.models or stored_names
     if len(candidates) > 1:
@@ -166,7 +172,8 @@ def _choose_precision(
     if candidates is None or extractor.weights is None:
         return
     weights_by_name = repository.versions.current_models | {extractor.name: extractor.weights}
-    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)
+    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)  # "" if 16 bits are allowed.
+    # With `is_trial`, an overflow stays in the vectors, and does not make the encoder start over.
     checks = {"these texts": partial(samples.named_matrices, encoder, [sample], replace(request, is_trial=True))}
     chosen = precision.choose_precisions(extractor.name, candidates, encoder.set_precision, checks, fp32_because)
     encoder.set_precision(chosen["these texts"])
@@ -189,7 +196,7 @@ def _encode(
 
 
 def _round_like_stored(values: NDArray[np.float32], unit: str, model_name: str) -> None:
-    """Round word vectors in place to float16 if they fit it, as the store does. Raise if any value is not finite."""
+    """Round word vectors in place to float16 if they are in its range, as the store does. Raise for inf or NaN."""
     if not np.isfinite(values).all():
         raise ProbestoreError(f"{model_name} gave inf or NaN. Check its weights.")
     if unit == "word" and np.abs(values).max() <= np.finfo(np.float16).max:

@@ -14,8 +14,8 @@ from unittest import mock
 
 from probestore.common.errors import ProbestoreError
 
-# What to do when the call ends, oldest first. Changes are listed as they are made, and not all made at the start,
-# because importing a library just to silence it takes seconds that a rerun does not need.
+# What to do when the call ends, oldest first. A library is changed only once it is needed, and not at the start,
+# because importing it just to silence it takes seconds, and a call whose results are all stored may never use it.
 _clean_ups: list[Callable[[], object]] = []
 
 

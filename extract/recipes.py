@@ -2,6 +2,8 @@
 
 Each of these commands has its settings as the fields of an analysis in `analysis/analyses/`, and `api/` hands that
 analysis to the command. `extract` may not import `analysis`, so these protocols say which fields it reads.
+
+An *analysis* is a class that scores results. The *store* is the folder that results are kept in.
 """
 
 from dataclasses import dataclass, fields
@@ -9,15 +11,15 @@ from typing import Any, Protocol
 
 from probestore.store.records import Part
 
-TOP_K = 50  # A checkpoint's next token is drawn from this many of the likeliest.
+TOP_K = 50  # In `generate`, a model that runs locally draws each token from this many of the likeliest.
 
 
 class Recipe(Protocol):
-    """An analysis whose results are computed from what a model gives."""
+    """An analysis that scores a model's stored outputs: its predictions, generated text or losses."""
 
     @property
     def fits(self) -> Part:
-        """The part of the store that holds what the model gives, before that is scored."""
+        """The kind of stored result that holds those outputs, before scoring. It holds no fitted model."""
 
 
 @dataclass(frozen=True, match_args=False)
@@ -41,14 +43,15 @@ class Sampling(Recipe, Protocol):
 
 @dataclass(frozen=True, match_args=False)
 class Erasing(Recipe, Protocol):
-    """How a label is erased."""
+    """How a word label is erased from a layer's hidden states."""
 
-    seeds: int  # The number of times that the masks and the baseline erasers are drawn.
+    seeds: int  # How many times the words to mask, and the random erasers that serve as baselines, are drawn.
 
 
 def settings_of(analysis: Recipe, protocol: Any) -> dict[str, Any]:
     """Return an analysis's value for each field of one of these protocols.
 
-    They are hashed into the address of what the model gives. The analysis's other settings affect only the scoring.
+    A command hashes these values into the path of the model's stored outputs, so that other values give a new result.
+    The analysis's other settings affect only the scoring.
     """
     return {field.name: getattr(analysis, field.name) for field in fields(protocol)}

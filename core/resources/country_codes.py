@@ -1,4 +1,8 @@
-"""Country codes by ISO 3166-1. The map's shapes have the numeric codes, and Glottolog has the two-letter ones."""
+"""Country codes by ISO 3166-1, for the map of the languages that models cover.
+
+The map's country shapes have the numeric codes. Glottolog, the catalogue that says where each language is spoken, has
+the two-letter ones.
+"""
 
 _CODES = """
 004:AF 008:AL 010:AQ 012:DZ 016:AS 020:AD 024:AO 028:AG 031:AZ 032:AR 036:AU 040:AT 044:BS 048:BH 050:BD 051:AM

@@ -1,8 +1,9 @@
 """Give models the short names that tables, figures and warnings show.
 
 A model is stored under its full name, such as `Davlan/afro-xlmr-base`. It is shown under the label that a study file
-gave it, or else under a built-in label or a shortened name. Code that shows a store's results runs inside
-`with names_in(root)`, and calls `display_name` for each model.
+(the TOML file of a run's settings) gave it, or else under a built-in label or a shortened name. Code that shows the
+results in a store (the folder of vectors and results) runs inside `with use_display_names(root)`, and calls
+`display_name` for each model.
 """
 
 import re
@@ -35,11 +36,11 @@ def display_name(model: str) -> str:
 def use_display_names(root: Path) -> Iterator[None]:
     """Make `display_name` use the labels of the store at `root`, and give no two of its models the same name."""
     repository = Repository(root)
-    versions = repository.versions
+    versions = repository.versions  # The store's record of which weights each model's name stands for.
     models = list(versions.models)
-    if not models:
+    if not models:  # Take the names from the stored vectors instead.
         models = [group.model for group in repository.groups()]
-    # A series of checkpoints is shown under a name too.
+    # A series, which is the checkpoints of one training run, is shown under a name too.
     series_names = [versions.lineage(model).series for model in models]
     models += [series for series in series_names if series]
 

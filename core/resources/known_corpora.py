@@ -1,7 +1,8 @@
 """The catalogue of built-in corpora and other published files: their addresses, checksums and credits.
 
-A published file is named by its path in the data folder, such as `masakhane-pos/data/hau/train.txt`. The start of that
-path is a key of `SOURCES`, which gives its address. `extract/corpora/downloads.py` does the downloading.
+The data folder is the cache that downloads are kept in. A published file is named by its path there, such as
+`masakhane-pos/data/hau/train.txt`. The start of that path is a key of `SOURCES`, which gives its URL.
+`extract/corpora/downloads.py` does the downloading.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from probestore.core.resources.language_codes import LANGUAGE_GROUPS
 
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 PROMPTS_FILE = Path(__file__).with_name("prompts.tsv")
-BUILT_IN_PROMPTS = "built-in prompts"  # The corpus name under which answers to PROMPTS are stored.
+BUILT_IN_PROMPTS = "built-in prompts"  # The corpus name under which answers to PROMPTS_FILE are stored.
 
 _GITHUB = "https://raw.githubusercontent.com"
 # The base address of each folder in the data folder. Each is pinned to a commit or a release.
@@ -26,7 +27,7 @@ SOURCES = {
     "glottolog-cldf": f"{_GITHUB}/glottolog/glottolog-cldf/b6d3ea20a1a305a94b1e8a1198943f26b7bd2756",
     "world-atlas": "https://cdn.jsdelivr.net/npm/world-atlas@2.0.2",
 }
-# The two files that the map of language coverage is drawn from.
+# The two files behind the map of the languages that models cover: where each is spoken, and the countries' outlines.
 GLOTTOLOG = "glottolog-cldf/cldf/languages.csv"
 COUNTRY_SHAPES = "world-atlas/countries-50m.json"
 COVERAGE_CREDIT = "Glottolog 5.1 (Hammarström et al.; CC BY 4.0) and Natural Earth (public domain)"
@@ -67,7 +68,7 @@ class Corpus:
 
 # The languages of the paper whose probing study probestore reproduces.
 _PROBING_PAPER_LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
-# English, and each language of the named groups once.
+# English and, once each, the languages of LANGUAGE_GROUPS: the sets, such as `bantu`, that `--groups` can name.
 _GROUP_LANGUAGES = tuple(dict.fromkeys(chain(["eng_Latn"], *LANGUAGE_GROUPS.values())))
 CORPORA = {
     "sample": Corpus("probestore's bundled sample: model-written and model-labelled, for trying the tool only"),

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 
-# The named groups of languages that can be compared with each other, in FLORES-200's codes.
+# The sets of languages that `--groups` can name. The `language` analysis asks whether a layer's vectors tell a set's
+# languages apart. Most sets are of related languages, but `scripts` has one language for each of five writing systems.
+# The codes are those of the FLORES-200 corpus: a language, then its script.
 LANGUAGE_GROUPS = {
     "semitic": ["arb_Arab", "amh_Ethi", "tir_Ethi"],
     "cushitic": ["gaz_Latn", "som_Latn"],
@@ -49,7 +51,8 @@ _EVERYDAY_NAMES = {
     "yor": ["Yoruba", "Yorùbá"],
     "zul": ["isiZulu"],
 }
-# A language's code, perhaps with a script and, as in FLORES+, a dialect's Glottocode: `apc_Arab_nort3139`.
+# A language's code, perhaps with a script and a dialect's Glottocode (its id in the Glottolog catalogue), as in
+# `apc_Arab_nort3139`. FLORES+, the successor of FLORES-200, has such codes.
 _CODE = re.compile(r"(?P<language>[a-z]{2,3})(?:[_-](?P<script>[a-z]{4})(?P<dialect>_[a-z]{4}\d{4})?)?", re.IGNORECASE)
 # Codes of FLORES-200 that FLORES+ has changed, in lower case.
 _FLORES_PLUS_CODES = {"apc_arab": "apc_arab_nort3139"}
@@ -75,8 +78,8 @@ def _index_iso_entries() -> dict[str, Any]:
     # Where entries share a key, the later wins: an active code (A) over a retired one, then a macrolanguage (M).
     entries = sorted(iso639.ALL_LANGUAGES, key=lambda entry: (entry.status == "A", entry.scope == "M", entry.part3))
     index = {_strip_qualifier(entry.name).casefold(): entry for entry in entries}
-    # Codes win over names, since some tiny languages are named "En" or "Ewe".
-    for kind_of_code in ("part2b", "part1", "part3"):
+    # Codes win over names, so `ha` means Hausa, and not the language that is named Ha.
+    for kind_of_code in ("part2b", "part1", "part3"):  # The codes of ISO 639-2/B, 639-1 and 639-3.
         for entry in entries:
             code = getattr(entry, kind_of_code)
             if code:
@@ -122,7 +125,7 @@ def variety_code(name: str) -> str | None:
 
 @cache
 def read_branches() -> dict[str, str]:
-    """Return the branch of its family, such as Bantu, for each language code in branches.toml."""
+    """Return, for each code in branches.toml, the language's branch within its family, such as Bantu."""
     families = tomllib.loads(Path(__file__).with_name("branches.toml").read_text("utf-8"))
     branch_by_code: dict[str, str] = {}
     for family in families.values():
@@ -144,9 +147,9 @@ def language_name(code: str) -> str:
 
 
 def resolve_language(name: str, present: Sequence[str]) -> str:
-    """Return the language among `present` that a user means by `name`. Raise if none fits, or several do.
+    """Return the language among `present` that a user means by `name`. Raise if none matches, or several do.
 
-    `present` holds the languages of a corpus or a store, as they are spelt there.
+    `present` holds the languages of a corpus or of the stored vectors, as they are spelt there.
     """
     if name in present:
         return name
@@ -164,9 +167,10 @@ def resolve_language(name: str, present: Sequence[str]) -> str:
 
 
 def _match_by_iso_entry(name: str, present: Sequence[str]) -> list[str]:
-    """Return the codes in `present` that are the language `name` or, if none is, its varieties.
+    """Return the codes in `present` that are the language `name` or, if none is, its varieties or its macrolanguage.
 
-    A code in another script than `name` gives never matches. A dialect matches only if nothing else does.
+    A macrolanguage matches only if `name` is its standard variety, as `swa` does for `swh`. A code never matches if it
+    and `name` give different scripts. Codes with a Glottocode are dropped if any match has none.
     """
     target = _parse_name(name)
     if not target.entry:

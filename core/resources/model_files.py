@@ -2,6 +2,9 @@
 
 No model library is loaded. The lists decide which files a model's hash is taken from. The check lets a command leave
 out a checkpoint that a training job is still saving.
+
+A *Trainer* is the class in transformers that runs such a job. An *adapter* is a small set of added weights, such as
+LoRA's, which the peft library loads on top of a base model.
 """
 
 import json
@@ -72,6 +75,7 @@ def model_files(folder: Path) -> list[Path]:
     files = weight_files(folder)
     files += [folder / name for name in (CONFIG, "generation_config.json", ADAPTER_CONFIG)]
     files += tokenizer_files(folder)
+    # `auto_map` names classes in the model's own Python files.
     has_custom_code = any("auto_map" in read_json_or_empty(folder / name) for name in (CONFIG, "tokenizer_config.json"))
     if has_custom_code:
         files += [path for path in folder.iterdir() if re.fullmatch(r"\w+\.py", path.name)]
@@ -81,8 +85,8 @@ def model_files(folder: Path) -> list[Path]:
 def why_incomplete(folder: Path, previous: Path | None = None) -> str:
     """Return why the checkpoint in `folder` is not completely saved, as a clause for a message, or "" if it is.
 
-    `previous` is the checkpoint before it in the same run. Until a Trainer has marked `folder` as finished, it must
-    have the tokenizer files and the Trainer's state that `previous` has.
+    `previous` is the checkpoint before it in the same run. Unless `folder` has a whole trainer_state.json, which a
+    Trainer writes last, it must have each tokenizer file and any trainer_state.json that `previous` has.
     """
     try:
         if not folder.is_dir():

@@ -4,7 +4,9 @@ A model is paired with its base model (the one it was trained from) and with the
 series is the checkpoints of one training run, each with its training step. Models that the user names together are
 paired too.
 
-Throughout, `weights_by_model` maps the name of each model in the store to the record of its weights.
+Throughout, `weights_by_model` maps the name of each model in the store (the folder of vectors and results) to a
+`Weights`, which holds no tensors. Its `source` is the model's hub id, its `folder` is where a local model was found,
+and its `lineage` has the model's series, step and base. A *group* here is the models that one `--model` stands for.
 """
 
 from collections.abc import Iterator, Mapping, Sequence, Sized

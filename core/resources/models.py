@@ -1,8 +1,9 @@
 """Turn what a user gives as `--model` into a `Model`, and say which languages a model was trained on.
 
-A model can be given as a hub id, a short name such as `xlm-r`, a folder, `openai:NAME`, or any of these as NAME=PATH.
-Its facts (languages, base model, tokenizer options) come from `models.toml` beside this file, for the built-in models,
-and from a study's `[model.NAME]` tables, which override those. Nothing here loads a model or reaches the hub.
+A model can be given as a Hugging Face Hub id, a short name such as `xlm-r`, a folder, `openai:NAME`, or any of these as
+NAME=PATH. Its facts (languages, base model, tokenizer options) come from `models.toml` beside this file, for the
+built-in models. A *study*, which is a run's settings, can override them with `[model.NAME]` tables in its TOML file.
+The *store* is the folder of vectors and results. Nothing here loads a model or reaches the hub.
 """
 
 import glob
@@ -38,7 +39,8 @@ class Model:
     name
         The name that its vectors and results are stored under.
     source
-        A hub id with any @REVISION, an absolute folder, `openai:` followed by a service's model, or `IN_MEMORY`.
+        A hub id with any @REVISION, an absolute folder, `openai:` followed by a service's model, or `IN_MEMORY`,
+        which stands in for the path of a model that was given as a Python object.
     kind
         A label for how it was trained, which reports show beside its scores.
     max_length
@@ -58,7 +60,7 @@ class Model:
         The models that provide what it lacks: the weights under a LoRA adapter, or a tokenizer.
         `extract/models/loading/origins.py` fills these in.
     files
-        For a folder whose files have been hashed: the means to notice that they change.
+        For a folder whose files have been hashed: their hash, with a check of whether they have changed since.
     """
 
     name: str
@@ -105,7 +107,7 @@ class Model:
 
     @property
     def is_deleted(self) -> bool:
-        """Whether a checkpoint of a run has lost files since it was found. A Trainer deletes old ones as it goes."""
+        """Whether a checkpoint of a run has lost files since it was found. Training deletes old ones as it goes."""
         return bool(self.series) and self.is_local and bool(why_incomplete(Path(self.source)))
 
     @property
@@ -133,7 +135,7 @@ class BaseCheckpoint:
 
     source: str  # A hub id or an absolute folder.
     commit: str  # Its commit on the hub, or "" for a folder.
-    content: str  # A fingerprint of the files that it provides.
+    content: str  # A hash of the files that it provides.
     files: WatchedFiles | None = field(default=None, compare=False)  # For a folder: the means to notice a change.
 
 
@@ -188,7 +190,7 @@ def known_base(source: str) -> str:
 def _built_in_languages(model_id: str) -> list[str]:
     """Return the languages that a built-in model was trained on. Any other model gives an empty list."""
     facts = _built_in_facts(model_id)
-    if "languages_as" in facts:
+    if "languages_as" in facts:  # It names another built-in model with the same languages.
         return _built_in_languages(facts["languages_as"])
     return facts.get("languages", "").split()
 
@@ -249,7 +251,8 @@ def source_of_base(base: str, tables: ModelTables) -> str:
 def find_model_table(name: str, tables: ModelTables) -> dict[str, Any]:
     """Return a copy of the study's `[model.NAME]` table for a model, without `steps`. It is empty if there is none.
 
-    ID@REVISION takes the table of ID, without its `path`, unless it has a table itself.
+    `steps` lists a training run's checkpoints, which `series.py` expands. ID@REVISION takes the table of ID, without
+    its `path`, unless it has a table itself.
     """
     tables_by_id: dict[str, Mapping[str, Any]] = {}
     for table_name, table in tables.items():
@@ -309,7 +312,7 @@ def build_model(name: str, source: str, tables: ModelTables) -> Model:
 
 
 def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, Any]:
-    """Return a copy of the study's table for a model. A folder with no name may have one under the folder's name."""
+    """Return a copy of the study's table for a model. A folder given without NAME= may use the table of its name."""
     facts = find_model_table(name or source, tables)
     if facts or name or not Path(source).is_dir():
         return facts
@@ -342,10 +345,11 @@ def _find_folder(source: str) -> str | None:
 def resolve_model(name: str, present: Sequence[str]) -> str:
     """Return the name, among the stored names in `present`, that the user means by `name`.
 
-    Raise if none fits, or if several do.
+    Raise if none matches, or if several do.
     """
     full_name = name.partition("=")[0].strip() if "=" in name else hub_id(name)
-    # A folder is stored under its last part. That does not hold for a hub id: another owner's is another model.
+    # A folder's model is stored under the last part of its path. A hub id is not shortened like that, since the same
+    # name under another owner is another model.
     folder_name = Path(name).expanduser().resolve().name if is_path(name) else ""
     for spelling in (name, full_name, folder_name):
         if spelling in present:

@@ -1,6 +1,7 @@
-"""Match a name that a user typed to the names in a store or a corpus.
+"""Match a name that a user typed to the names in a corpus, or in a store (the folder of vectors and results).
 
-The constants here give the names that several stages must agree on: those of splits and of compressed files.
+The constants here give the names that reading, extraction and analysis must agree on: those of splits and of compressed
+files.
 """
 
 from collections.abc import Sequence
@@ -42,7 +43,7 @@ def strip_compression(path: Path) -> Path:
 
 
 def resolve_name(kind: str, name: Any, present: Sequence[Any]) -> Any:
-    """Return the item of `present` that a user means by `name`. Raise if none fits, or several do.
+    """Return the item of `present` that a user means by `name`. Raise if none matches, or several do.
 
     Parameters
     ----------

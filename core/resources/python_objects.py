@@ -2,6 +2,8 @@
 
 `as_data` and `as_models` validate the `data=` and `models=` settings, so they raise ValueError, which pydantic reports.
 A Dataset, a network or a tokenizer is recognised by its attributes, so that datasets and torch need not be imported.
+
+A *network* is a loaded torch model, and a *Dataset* is one of the Hugging Face datasets library.
 """
 
 from collections.abc import Mapping
@@ -13,7 +15,7 @@ import pandas as pd
 
 from probestore.common.spellings import as_list
 
-UNNAMED = "in-memory"  # The name in the store of data or a model that was given no name.
+UNNAMED = "in-memory"  # The name that data or a model is stored under if it was given none.
 
 
 class LoadedData:
@@ -76,7 +78,7 @@ def _includes_network(value: Any) -> bool:
 
 
 def holds_networks(value: Any) -> bool:
-    """Return whether a value maps names to loaded models, and not to `[model.NAME]` tables of facts."""
+    """Return whether a value maps names to loaded models, and not to tables of settings such as `[model.NAME]`."""
     return isinstance(value, Mapping) and any(map(_includes_network, value.values()))
 
 

@@ -1,8 +1,11 @@
 """Expand one `--model` into all the models that it stands for.
 
-Most values stand for one model. A training run's folder, a glob, or a study's `[model.NAME]` table with `steps` stands
-for several. The checkpoints of one run form a *series*: each `Model` in it has the run's name in `series`, and its
-training step in `step`. `Study.named_models` calls this module.
+Most values stand for one model. A training run's folder, a glob, or a `[model.NAME]` table with `steps` stands for
+several. Such a table is part of a *study*, the TOML file of a command's settings, and its other entries are *facts*
+about the model, such as its languages.
+
+The checkpoints of one training run form a *series*: each `Model` in it has the run's name in `series`, and its training
+step in `step`. `Study.named_models` calls this module.
 """
 
 import glob
@@ -41,7 +44,7 @@ class _Checkpoint(NamedTuple):
 
 
 def is_glob(text: str) -> bool:
-    """Return whether `text` is a pattern. A service's name or an existing path is not one, whatever it holds."""
+    """Return whether `text` is a pattern. `openai:NAME` or an existing path is not one, even with a * in it."""
     has_wildcard = bool(re.search(r"[*?\[]", text))
     return has_wildcard and not text.startswith(SERVICE_PREFIX) and not Path(text).expanduser().exists()
 
@@ -161,7 +164,7 @@ def _fill_in_step(path: str, step: int) -> str:
 
 
 def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: ModelTables) -> list[Model]:
-    """Return a model for each complete checkpoint. Each takes the facts in the series' table, unless it has others."""
+    """Return a model for each complete checkpoint. The facts in its own table override the series' facts."""
     series_facts = dict(tables.get(series, {}))
     series_facts.pop("path", None)
     series_facts.pop("steps", None)
@@ -171,7 +174,7 @@ def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: Model
         if series_facts:
             checkpoint_tables[name] = series_facts | dict(tables.get(name, {}))
         model = build_model(name, source, checkpoint_tables)
-        stored_name = model.source if model.requested_revision else name
+        stored_name = model.source if model.requested_revision else name  # A hub checkpoint is stored as ID@REVISION.
         models.append(replace(model, name=stored_name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")

@@ -1,8 +1,13 @@
 """Find which of a store's models a user means by a folder, a glob or the name of a series.
 
-A series is the checkpoints of one training run. The store records the folder that each model came from, so these
-lookups work even after the folders have been deleted. The `text` that the functions take is what the user typed: a
-name, a path or a glob, perhaps written as `NAME=PATH`.
+The *store* is the folder of vectors and results, which a `Repository` reads. A *series* is the checkpoints of one
+training run. The store records the folder that each model came from, so these lookups work even after the folders have
+been deleted. The `text` that the functions take is what the user typed: a name, a path or a glob, perhaps written as
+`NAME=PATH`.
+
+`repository.versions` records the weights that each model's name has stood for. The *current* ones are in use, and the
+rest are *set aside*: hidden until `prune` deletes them. `versions.members(series)` lists a series' checkpoints, and
+`versions.lineage(model).series` is a model's series, or "".
 """
 
 import os
@@ -18,7 +23,7 @@ from probestore.store.repository import Repository
 
 
 def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
-    """Return the models of a series or a glob, for a query. The list is empty if `text` means a single model."""
+    """Return the stored models of a series or a glob. The list is empty if `text` means a single model, or none."""
     versions = repository.versions
     if text in versions.models or not text.strip():
         return []
@@ -48,7 +53,7 @@ def find_models_to_delete(repository: Repository, text: str, stored: Collection[
         return [text]
     versions = repository.versions
     checkpoints = versions.members(text)
-    if text in versions.retired:
+    if text in versions.retired:  # A removed model's name, which would now match other models.
         example = f", such as {shlex.quote(f'{text}/*')} for the series" if checkpoints else ""
         raise ProbestoreError(f"The model {text} has been removed. To delete another, give its own name{example}.")
     if checkpoints:

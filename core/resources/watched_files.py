@@ -24,10 +24,13 @@ class WatchedFiles:
         self.hash = hash_files(self._stamps)
 
     def have_changed(self) -> bool:
-        """Return whether the files now hold other bytes. They are hashed again only if a stamp has changed."""
+        """Return whether the files now hold other bytes. They are hashed again only if a stamp has changed.
+
+        A file's stamp is its size, times and inode.
+        """
         try:
             stamps = self._read_stamps()
-            # Files that are all gone count as unchanged. Nothing wrong can be read from them, and a Trainer deletes
+            # Files that are all gone count as unchanged. Nothing wrong can be read from them, and training deletes
             # old checkpoints as it goes.
             if not stamps or stamps == self._stamps:
                 return False
@@ -39,7 +42,7 @@ class WatchedFiles:
         return False
 
     def _read_stamps(self) -> dict[Path, tuple[int, ...]]:
-        """Return each file's stamp: its size, times and inode, which are quick to read."""
+        """Return each file's stamp, which is quicker to read than its bytes."""
         stamps: dict[Path, tuple[int, ...]] = {}
         for path in self._list_files(self._folder):
             status = path.stat()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Columns = dict[str, list[Any]]
 
 # Python 3.11 raises RecursionError by about this depth, and later versions only at twice the depth. A limit of our own
-# makes them all refuse the same files.
+# on how deeply a cell's lists are nested makes them all refuse the same files.
 _MAX_LIST_DEPTH = 500
 
 
@@ -89,4 +89,4 @@ def holds_lists(cells: Sequence[object]) -> bool:
 
 def find_block_starts(row_numbers: Sequence[int] | NDArray[np.intp]) -> NDArray[np.bool_]:
     """Return which rows are the first or follow a gap, given the rising numbers of the rows that are not empty."""
-    return np.diff(row_numbers, prepend=-2) > 1
+    return np.diff(row_numbers, prepend=-2) > 1  # The -2 puts a gap before the first row, even if that is row 0.

@@ -1,7 +1,9 @@
 """Work out what a study's analyses need from one corpus, before any file is read.
 
-A task is a probing task such as `pos`, which needs a column of labels. Some analyses, such as clustering languages,
-need only words or sentences. Those two are called units.
+A *study* is a run's settings, which name the analyses. A *task* is a probing task such as `pos`, which needs a column
+of labels. Some analyses, such as clustering languages, need only text. A *unit* is what gets a vector: a word or a
+sentence. Each analysis names the task that it needs in `needs.task`, or the unit that it needs without labels in
+`needs.unit`.
 """
 
 from collections.abc import Sequence
@@ -23,7 +25,7 @@ class CorpusNeeds:
     Attributes
     ----------
     request
-        What the readers are told.
+        What the code that reads the files is told.
     tasks
         The tasks of the analyses that the user named, or else the default tasks.
     are_tasks_required
@@ -46,7 +48,10 @@ class CorpusNeeds:
 
 
 def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -> CorpusNeeds | None:
-    """Return what `study` needs from the corpus that `settings` describe, or None if its analyses read no corpus."""
+    """Return what `study` needs from the corpus that `settings` describe, or None if its analyses read no corpus.
+
+    `to_import` says whether the corpus is for vectors that were made elsewhere.
+    """
     named_analyses = study.analyses(settings)
     if named_analyses and not any(analysis.needs.unit or analysis.needs.task for analysis in named_analyses):
         return None
@@ -69,7 +74,7 @@ def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -
         tasks=tasks,
         are_tasks_required=True,
         label_free_units=label_free_units,
-        # An analysis that has a `source`, such as transfer, trains on another language.
+        # `declaration.source` is set for an analysis, such as transfer, that trains on another language.
         needs_train=any(analysis.needs.task and not analysis.declaration.source for analysis in analyses),
         loads_every_unit=False,
     )
@@ -80,7 +85,7 @@ def _build_request(settings: CorpusSettings, tasks: Sequence[Task], label_free_u
     units = set(label_free_units)
     label_columns: set[str] = set()
     for task in tasks:
-        units.update(task.stored_units)
+        units.update(task.stored_units)  # The units whose table may have the task's column.
         label_columns.update([task.column, *task.further_columns])
     return ReadRequest(
         settings,

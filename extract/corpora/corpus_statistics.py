@@ -1,7 +1,8 @@
 """Measure what could make a corpus's scores misleading: leaks, unseen words, label shift, odd text and malformed tags.
 
-The figures are stored with each split, and `probestore audit` shows them. Label shift is how far the distribution of
-a split's labels is from that of the training split.
+Each measurement is a *figure*: a number, not a chart. The figures are stored with each split, and `probestore audit`
+shows them. A *leak* is a sentence that is also in the training split. *Label shift* is how far the distribution of a
+split's labels is from that of the training split. A *share* is a proportion.
 """
 
 import unicodedata
@@ -19,9 +20,9 @@ from probestore.store.records import sentence_texts, word_types
 Figures = dict[str, list[float]]
 
 _CHANCE_QUANTILE = 0.99  # A shift "by chance" is one that sampling alone exceeds once in a hundred times.
-_KOLMOGOROV_99 = 1.628  # That quantile of the Kolmogorov distribution.
+_KOLMOGOROV_99 = 1.628  # The 0.99 quantile of the Kolmogorov distribution.
 _SIMULATED_DRAWS = 1000
-_MAX_SIMULATED_CLASSES = 5000
+_MAX_SIMULATED_CLASSES = 5000  # With more classes, chance is taken to reach the largest distance, 1.
 
 
 class _LabelShift(NamedTuple):
@@ -54,6 +55,7 @@ def measure_split(
     if train is None:
         return figures
 
+    # `word_types` gives each row's text in NFC, whether it is a word or a sentence.
     if unit == "word":
         figures["unseen_rate"] = [float((~_is_in_train(word_types(table), word_types(train))).mean()), len(table)]
         is_leaked = _is_in_train(sentence_texts(table), sentence_texts(train))
@@ -109,6 +111,7 @@ def _measure_quantity_shift(labels: pd.Series, train_labels: pd.Series) -> _Labe
     cumulative = np.searchsorted(numbers, points, "right") / size
     train_cumulative = np.searchsorted(train_numbers, points, "right") / train_size
     distance = np.abs(cumulative - train_cumulative).max()
+    # The large-sample critical value of the two-sample Kolmogorov-Smirnov test, at the 1% level.
     by_chance = _KOLMOGOROV_99 * np.sqrt(1 / size + 1 / train_size)
     return _LabelShift(float(distance), min(float(by_chance), 1), len(numbers))
 
@@ -141,7 +144,11 @@ def _simulate_class_shift(counts: pd.Series, train_counts: pd.Series) -> float:
 
 
 def _measure_ill_formed_entities(words: pd.DataFrame) -> list[float]:
-    """Return the share of entities that break the file's own tagging scheme, and the number of entities."""
+    """Return the share of entities that break the file's own tagging scheme, and the number of entities.
+
+    The scheme is guessed from the tags' prefixes. B begins an entity and I is inside one. E or L ends one, and S or U
+    is an entity of a single word.
+    """
     tagged = words.loc[~words["ner"].isin(["O", ""]), ["ner", "sentence"]]
     tags = tagged["ner"].tolist()
     # For speed only the tagged words are walked, so a gap between two of them is treated as a sentence's end.

@@ -1,7 +1,11 @@
 """Put a split's words or sentences into the form in which the store keeps them.
 
-The store names hidden states by a hash of this table's text, so the same text must give the same table whichever file
-format it came in.
+The *store* is the folder of vectors and results, and a split's words or sentences are its *items*. The store finds
+their hidden states by a hash of this table's text, so the same text must give the same table whichever file format it
+came in.
+
+A table of words may have the column `as_written` (`AS_WRITTEN`): each word as its sentence spells it, with any space
+after it.
 """
 
 import pandas as pd
@@ -22,6 +26,7 @@ def build_item_table(parsed: ParsedText, unit: str, settings: CorpusSettings) ->
         table = _drop_plain_spacing(table)
         table = _add_document_column(table, parsed)
 
+    # `sentence`, `id`, `text` and `as_written`.
     structure_columns = [name for name in NON_LABEL_COLUMNS if name in table]
     label_columns = [name for name in table if name not in NON_LABEL_COLUMNS]
     table = table[structure_columns + label_columns]

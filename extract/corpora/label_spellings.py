@@ -23,14 +23,14 @@ from probestore.store.records import NON_LABEL_COLUMNS
 _FREE_TEXT_COLUMNS = {"lemma", "translit", "ltranslit", "gloss", "headline", "title", "url"}
 # In a treebank's own tag set, `PD` and `Pd` can be two different tags.
 _CASE_SENSITIVE_COLUMNS = {"xpos"}
-# A column with more distinct values could not be probed even after merging.
+# A probe takes at most MOST_CLASSES classes. A column with far more values could not be probed even after merging.
 _MAX_DISTINCT_LABELS = 3 * MOST_CLASSES
 
 
 def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used_columns: Collection[str]) -> list[str]:
     """Give each label its commonest spelling over all the `tables`, in place.
 
-    Warn of each change to one of `used_columns`, which tasks read. Return the names of the other columns that changed.
+    Warn of each change to one of `used_columns`, which probes read. Return the names of the other columns that changed.
     """
     changed_unused_columns = []
     for column in dict.fromkeys(chain(*tables)):
@@ -66,7 +66,7 @@ def _find_changes(tables: Sequence[pd.DataFrame], column: str) -> dict[str, str]
         return {}
     if column == "ner":
         spellings = _choose_entity_spellings(counts)
-    elif column == FEATS:
+    elif column == FEATS:  # CoNLL-U's morphological features.
         spellings = _choose_feature_spellings(counts)
     else:
         spellings = _choose_commonest_spellings(counts)
@@ -118,7 +118,8 @@ def _choose_feature_spellings(counts: pd.Series) -> dict[str, str]:
 def _choose_entity_spellings(counts: pd.Series) -> dict[str, str]:
     """Map each entity tag to its unified spelling, such as `B-PER` for `b_per`.
 
-    The types are unified across prefixes, since `B-PER I-per` would otherwise be two entities.
+    The types, such as PER, are unified across the prefixes, such as B and I, since
+    `B-PER I-per` would otherwise be two entities.
     """
     tag_counts = counts[[is_entity_tag(tag) for tag in counts.index]]
     entity_types = [tag[2:] for tag in tag_counts.index]

@@ -1,8 +1,11 @@
 """Load a study's corpora as checked tables of words or sentences, one for each language and split.
 
-Every command that reads a corpus calls `load_corpora`, and `_load_corpus` lists the steps. A piece is the text of one
-file, or the part of it that has one language and split. A unit is "word" or "sentence": what a table's rows are. A task
-is a probing task such as `pos`, which reads a column of labels.
+A *study* is a run's settings. Every command that reads a corpus calls `load_corpora`, and `_load_corpus` lists the
+steps.
+
+A *piece* is the text of one file, or the part of it that has one language and split. A *unit* is "word" or "sentence":
+what a table's rows are. A *task* is a probing task such as `pos`, which reads a column of labels. The *store* is the
+folder of vectors and results.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -113,7 +116,7 @@ class Split:
 
     @cached_property
     def items(self) -> Items:
-        """The store's record for this table."""
+        """What identifies this table in the store."""
         return Items(self.corpus, self.language, self.name, self.unit, self.text_hashes[self.name])
 
     @property
@@ -128,7 +131,7 @@ class Split:
 
     @property
     def sibling_hashes(self) -> dict[str, str]:
-        """`text_hashes`, with ABSENT for each split that the language is known not to have."""
+        """`text_hashes`, with ABSENT (an empty hash) for each split that the language is known not to have."""
         if self.settings.splits:
             # With `--split`, the files may be only part of their corpus, so no split is known to be absent.
             return dict(self.text_hashes)
@@ -137,6 +140,7 @@ class Split:
     @cached_property
     def figures(self) -> Figures:
         """Statistics of the split, such as its overlap with train."""
+        # Columns of dependency heads or of morphological features are left out.
         columns = [task.column for task in self.tasks if task.holds == "labels"]
         return measure_split(self.table, self.train, self.unit, columns) | measure_documents(self.documents)
 
@@ -149,7 +153,7 @@ def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Un
     study
         Names the corpora, and the analyses that will use them.
     to_import
-        Whether the splits are for vectors that were computed elsewhere. Those may be for any unit and any column. So
+        Whether the splits are for vectors that were computed elsewhere. Those may serve any unit and any task. So
         if no task is named, every unit is loaded, and a corpus with any column of labels gets a dev and a test split.
     """
     unavailable: Unavailable = {}
@@ -239,7 +243,7 @@ def _unify_label_spellings(pieces: Sequence[Piece], tasks: Sequence[Task], setti
 
 
 def _check_trees(pieces_by_language: PiecesByLanguage) -> PiecesByLanguage:
-    """Return the same pieces, with the faults of their dependency trees recorded."""
+    """Return copies of the pieces, with the faults of their dependency trees recorded."""
     checked = {}
     for language, pieces in pieces_by_language.items():
         checked[language] = [with_tree_faults(piece) for piece in pieces]
@@ -299,7 +303,7 @@ def _drop_tasks_with_faulty_trees(
         return tasks, ""
     problem = describe_tree_faults(faulty_splits[0])
     other_tasks = [task for task in tasks if not task.needs_trees]
-    if not other_tasks and not needs.label_free_units:
+    if not other_tasks and not needs.label_free_units:  # No analysis needs just the text, either.
         return [], problem
     warn(f"{problem} Until then, {join_names(tree_task_names)} cannot run on {language}.")
     return other_tasks, ""
@@ -307,7 +311,7 @@ def _drop_tasks_with_faulty_trees(
 
 def _report_missing_train(place: str, study: Study) -> None:
     """Say that a language with no training split is cross-validated, or warn that it needs `--folds`."""
-    folds = study.given().get("folds")
+    folds = study.given().get("folds")  # Only if the user set it.
     if folds:
         say(f"{place} has no train split. It is probed in {folds} folds.")
     else:
@@ -321,6 +325,7 @@ def _choose_units(pieces: Sequence[Piece], tasks: Sequence[Task], needs: CorpusN
     """Return the units to build tables for in one language."""
     if needs.loads_every_unit:
         return list(pieces[0].parsed.row_counts)
+    # A task on spans or on dependency arcs uses the table of words too.
     task_units = [task.unit.stored for task in tasks]
     units = list(dict.fromkeys([*task_units, *needs.label_free_units]))
     # With no labels and no analysis named, there are still sentences to cluster.

@@ -1,4 +1,7 @@
-"""`ParsedText`, which every reader returns: a table of sentences and, if the file marks words, a table of words."""
+"""`ParsedText`: a table of sentences and, if the file marks words, a table of words.
+
+Each file format has a *reader*, in `readers/`, and every reader returns one of these.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,7 +36,7 @@ class ParsedText:
     notes
         What the reader skipped or changed, to tell the user.
     tally
-        The same for things that are counted, such as `{"empty nodes, skipped": 3}`.
+        What the reader skipped or changed many times, with counts, such as `{"empty nodes, skipped": 3}`.
     is_plain_text
         Whether the file has just a sentence on each line. Its lines may then be translations of another file's.
     positions

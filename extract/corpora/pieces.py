@@ -2,6 +2,9 @@
 
 A file's name or folder usually gives its language and split. A table may instead have `language` and `split` columns,
 and is then divided by them.
+
+A piece's `parsed` holds its table of sentences and any table of words. A *unit* says which is meant: "sentence" or
+"word".
 """
 
 from collections import Counter
@@ -50,7 +53,8 @@ def collect_tables(pieces: Iterable[Piece]) -> list[pd.DataFrame]:
 def number_rows(pieces: Sequence[Piece]) -> list[Piece]:
     """Return the pieces in the same order, with `parsed.positions` filled in.
 
-    Rows are counted through the pieces that have no split, and then through train, dev and test.
+    A position is a row's number in the whole corpus, which matches it to a vector that was made elsewhere. Rows are
+    counted through the pieces that have no split, and then through train, dev and test.
     """
     split_order = [None, *SPLITS]
     counting_order = sorted(range(len(pieces)), key=lambda index: split_order.index(pieces[index].split))
@@ -67,7 +71,8 @@ def number_rows(pieces: Sequence[Piece]) -> list[Piece]:
 def align_plain_texts(pieces: Sequence[Piece]) -> Iterator[Piece]:
     """Yield all the pieces, with an `id` for each line of the plain-text files, and without their blank lines.
 
-    Plain-text files of one split are taken to be translations of each other, line by line, so their lines share ids.
+    A plain-text file has a sentence on each line, and no labels. Those of one split are taken to be translations of
+    each other, line by line, so their lines share ids.
     """
     plain_texts_by_split: dict[str | None, list[Piece]] = {}
     for piece in pieces:
@@ -135,7 +140,7 @@ def _read_splits(piece: Piece) -> pd.Series:
     sentences = piece.parsed.sentences
     if piece.split or "split" not in sentences:
         return pd.Series(piece.split or "", sentences.index)
-    splits = sentences["split"].str.lower().map(SPLIT_VALUES)
+    splits = sentences["split"].str.lower().map(SPLIT_VALUES)  # Such as `val` to `dev`.
     if splits.isna().any():
         unknown = sentences["split"][splits.isna()].iloc[0]
         raise ProbestoreError(f"{piece.origin}: the split '{unknown}' is unknown. Use train, dev or test.")

@@ -21,8 +21,8 @@ _HEADERS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "cat
 def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
     """Return the distinct prompts of `file`, or the built-in ones if it is None, in the study's languages.
 
-    The columns are `prompt`, `language` (a three-letter code), `category` ("" if the file has none) and `corpus` (the
-    name to store the results under).
+    `study` is the run's settings. If it names no language, all are kept. The columns are `prompt`, `language` (a
+    three-letter code), `category` ("" if the file has none) and `corpus` (the name to store the results under).
     """
     if file:
         path = Path(file).expanduser()
@@ -34,11 +34,12 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
         corpus = BUILT_IN_PROMPTS
     _check_prompts(table, path)
 
-    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
+    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code. So are `swa` and its standard
+    # variety `swh`, which both take whichever code comes first.
     codes = table["language"].map(iso_code)
     table["language"] = codes.groupby(table["language"].map(variety_code)).transform("first")
     categories = table[["category"]].copy()
-    unify_spellings([categories], path.name, ["category"])
+    unify_spellings([categories], path.name, ["category"])  # In place: `Sport` and `sport.` become one.
     table = table.assign(category=categories["category"], corpus=corpus)
 
     available_languages = list(table["language"].unique())

@@ -1,4 +1,7 @@
-"""`ReadRequest`, which tells the corpus readers the user's settings and which labels the command will use."""
+"""`ReadRequest`, which tells the corpus readers the user's settings and which labels the command will use.
+
+A *reader* parses one file format. A *task* is a probing task such as `pos`, which needs a column of labels.
+"""
 
 from dataclasses import dataclass
 
@@ -17,9 +20,9 @@ class ReadRequest:
     settings
         The user's settings for this corpus, such as `--columns` and `--encoding`.
     unit
-        "word" or "sentence", if every task needs that same unit. Otherwise None.
+        "word" or "sentence", if the command needs vectors for only that one of the two. Otherwise None.
     compares_languages
-        Whether an analysis compares languages, and so needs sentences but no labels.
+        Whether an analysis needs sentences but no labels, as those that compare languages do.
     label_columns
         The columns that the tasks read, if the user named tasks. None if the default tasks are to be tried.
     """
@@ -36,7 +39,10 @@ class ReadRequest:
         return column in self.label_columns
 
     def may_use(self, column: str) -> bool:
-        """Return whether `column` is required, or could be read by a default task because the user named none."""
+        """Return whether `column` is required, or could be read by a default task because the user named none.
+
+        It is False for every column once `--label-column` is given.
+        """
         if self.settings.label_column:
             return False
         return self.label_columns is None or column in self.label_columns

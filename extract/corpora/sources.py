@@ -2,6 +2,9 @@
 
 `--data` may be a built-in corpus, `ud:TREEBANK`, `hf:owner/name`, a file, a folder, or a table in memory. Each file or
 table becomes a `Piece`: its parsed text, with a language and a split. `loading.py` takes the pieces from there.
+
+A *shard* is one of several numbered files that together hold one table. A *saved data set* is a folder that the Hugging
+Face datasets library wrote.
 """
 
 import re
@@ -57,14 +60,14 @@ class CorpusSource:
 
     def read_pieces(self) -> list[Piece]:
         """Read the corpus, and return a piece for each file or table."""
-        if isinstance(self.settings.data, LoadedData):
+        if isinstance(self.settings.data, LoadedData):  # DataFrames or data sets, given from Python.
             return list(self._read_in_memory(self.settings.data))
         source = self.settings.source
         if source == IN_MEMORY:  # The settings of an earlier call, without its table.
             raise ProbestoreError(
                 f"{self.settings.name} was given in memory. Repeat that call, or give --data its file."
             )
-        if source == "sample":
+        if source == "sample":  # The small corpus that comes with probestore.
             return list(self._read_folder(SAMPLE_FOLDER))
         if source in CORPORA:
             corpus = CORPORA[source]
@@ -106,7 +109,7 @@ class CorpusSource:
             for file, split in zip(files, splits, strict=True):
                 yield self._read_data_file(file, language, split)
             if "train" not in splits and not self.request.compares_languages:
-                # Train was not asked for, but leaks and label shift are measured against it.
+                # Train was not asked for, but the other splits' sentences and labels are compared with it.
                 with suppress(DownloadError):
                     yield self._read_data_file(fetch_split(language, "train"), language, "train")
 
@@ -171,7 +174,7 @@ class CorpusSource:
     def _read_path(self, path: Path) -> list[Piece]:
         """Read a user's file or folder."""
         if path.is_file():
-            # Given the labels of a pair such as `test.word` and `test.label`, start from the words.
+            # Words and labels may be in two files, such as `test.word` and `test.label`. Start from the words'.
             words_path = file_names.find_words_file(path) or path
             return [self._read_data_file(DataFile((words_path,)), self._infer_language(path), split=None)]
         if not path.is_dir():
@@ -261,7 +264,10 @@ class CorpusSource:
             yield self._read_data_file(files_by_language[language], language, split)
 
     def _infer_language(self, path: Path) -> str:
-        """Return the language of a corpus that has only one: the single `--language`, or else the name of `path`."""
+        """Return the language of a corpus that has only one: the single `--language`, or else the name of `path`.
+
+        A path that is named after a split gives its folder's name, and a treebank's name gives its language's code.
+        """
         path = path.resolve()
         name = strip_compression(path).stem if path.is_file() else path.name
         if name.lower() in SPLIT_NAMES:
@@ -270,7 +276,7 @@ class CorpusSource:
             requested = self.settings.languages[0]
             with suppress(UnknownNameError):
                 return resolve_language(requested, [name])  # The same language keeps the path's spelling.
-            # A folder that is named by another language's code is not relabelled. Choosing languages then fails.
+            # A folder named by another language's code keeps that name, so `choose_languages` will raise.
             is_language_folder = len(name) == 3 and iso_code(name) and not path.is_file()
             if not is_language_folder:
                 return requested

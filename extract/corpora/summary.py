@@ -2,6 +2,10 @@
 
 The summary gives each split's file and size, the layout of the files, what was skipped, the commonest labels and the
 first sentence. `loading.py` prints it once for each corpus.
+
+A *piece* is what was read from one file for one language and split. A *task* is a probing task such as `pos`.
+`task.holds` says what its column holds: "labels", "heads" (the number of each word's parent in a dependency tree) or
+"features" (morphological ones, such as `Case=Nom`).
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,7 +69,7 @@ def say_what_was_read(
     if respelt_columns:
         columns = counted(len(respelt_columns), "unused column")
         lines.append(f"spellings were unified in {columns} (--exact-labels keeps them)")
-    if source.request.label_columns is None and not tasks:
+    if source.request.label_columns is None and not tasks:  # The user named no task, and no default one applies.
         lines += _describe_unused_columns(texts)
     lines.append(f"first sentence: {_format_first_sentence(texts[0], tasks)}")
     other_files = [name for name, looks_like_data in source.left_out.items() if not looks_like_data]
@@ -142,14 +146,14 @@ def _describe_changes(pieces: Sequence[Piece]) -> Iterator[str]:
 
 def _describe_labels(texts: Sequence[ParsedText], task: Task) -> str:
     """Describe a task's column over all splits: its number of trees, its range of numbers, or its commonest labels."""
-    tables = [parsed.get_table(task.unit.stored) for parsed in texts]
+    tables = [parsed.get_table(task.unit.stored) for parsed in texts]  # The words, or the sentences.
     labels = pd.concat([table[task.column] for table in tables if table is not None and task.column in table])
     column = task.column
-    if task.label_column:
+    if task.label_column:  # `--label-column` put this column in the usual one's place.
         column += f" (from {task.label_column})"
 
     if task.holds == "heads":
-        root_count = (labels == "0").sum()
+        root_count = (labels == "0").sum()  # Each tree has one root, whose head is 0.
         return f"{column} has {counted(root_count, 'tree')}"
 
     counts = feature_counts(labels) if task.holds == "features" else labels[labels != ""].value_counts()

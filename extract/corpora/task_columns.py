@@ -1,8 +1,11 @@
 """Find each probing task's labels among a corpus's columns, and check them.
 
-A task such as `pos` reads the column `task.column`, in the table of words or of sentences (its unit). `--task` may also
-be just the name of any column (`task.is_column`), and `--label-column` may put another column in the usual one's place.
-`loading.py` calls the public functions in the order in which they stand here.
+A task such as `pos` reads the column `task.column`, in the table of words or of sentences (its *unit*).
+`task.stored_units` lists the units that it could have. `--task` may also be just the name of any column
+(`task.is_column`), and `--label-column` may put another column in the usual one's place. A *piece* is what was read
+from one file for one language and split.
+
+`loading.py` calls `place_labels`, `choose_metrics`, `find_supported_tasks` and `check_labels`, in that order.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +37,7 @@ def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: Corpu
 
     needed_columns = [task.column for task in tasks]
     if any(task.needs_trees for task in tasks):
-        needed_columns.append(HEAD)
+        needed_columns.append(HEAD)  # The number of each word's parent in the dependency tree.
     for table in collect_tables(pieces):
         _rename_columns(table, needed_columns)
         if settings.outside_tag:
@@ -65,6 +68,7 @@ def _apply_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], label_co
 def _locate_label_column(piece: Piece, label_column: str) -> tuple[str, pd.DataFrame, str]:
     """Return the unit, the table and the column that `--label-column` means in a piece. Raise if there is none."""
     # In a file with no header the user gives a number, and the reader has named that column `column3` or the like.
+    # `stored_label_name` adds `_label` to a reserved name such as `word`.
     spellings = (label_column, stored_label_name(label_column), f"column{label_column}")
     for unit, table in zip(("sentence", "word"), piece.parsed.tables, strict=False):
         column = find_column(table, *spellings)
@@ -97,13 +101,13 @@ def _replace_outside_tag(table: pd.DataFrame, tasks: Sequence[Task], outside_tag
     entity_columns = {"ner"}
     for task in tasks:
         if task.reads_entity_tags:
-            entity_columns.update([task.column, task.labels])
+            entity_columns.update([task.column, task.labels])  # `task.labels` names any `--label-column`.
     for name in entity_columns.intersection(table):
         table[name] = table[name].replace(outside_tag, "O")
 
 
 def choose_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[Task]:
-    """Return the tasks, giving each that leaves its metric open the one that suits its labels."""
+    """Return the tasks. Each that has no fixed metric gets one that suits its labels: classes, entities or numbers."""
     tables = collect_tables(pieces)
     updated_tasks = []
     for task in tasks:
@@ -121,7 +125,7 @@ def _iterate_labels(tables: Sequence[pd.DataFrame], column: str) -> Iterator[str
 
 
 def list_label_columns(pieces: Sequence[Piece]) -> list[str]:
-    """Return the name of each column that is not text or structure, once for each table that has it."""
+    """Return the name of each column but the text and its numbering, once for each table that has it."""
     names = []
     for table in collect_tables(pieces):
         names += [name for name in table if name not in NON_LABEL_COLUMNS]
@@ -147,7 +151,7 @@ def find_supported_tasks(
         expected_unit = unit or task.stored_units[0]
         unlabelled_pieces = [piece for piece in pieces if not _has_column(piece, expected_unit, task.column)]
         # A user's own task may read a rare CoNLL-U feature, which one split can lack.
-        is_user_task = task.is_column or task.name in study.task
+        is_user_task = task.is_column or task.name in study.task  # `study.task` has the tasks that the user defined.
         if unit and (is_user_task or not unlabelled_pieces):
             # This raises if the task needs a further column that the corpus lacks.
             column_tasks.with_columns_among(task, list_label_columns(pieces), pieces[0].origin)

@@ -1,6 +1,9 @@
 """Check that what was read from a file is usable text, and not empty, enormous, or a column of ids or placeholders.
 
 A file that was read in the wrong way often still gives a table. These checks stop it before a model runs on it.
+
+Each check takes a *piece*: what was read from one file. Its `origin` names the file, and its `parsed` holds a table of
+sentences and perhaps one of words. A *placeholder* is the `_` that stands where a corpus's text was removed.
 """
 
 import pandas as pd
@@ -12,7 +15,7 @@ from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS, format_ex
 
 _MAX_LIKELY_SENTENCE_WORDS = 1000
 _MIN_TEXTS_TO_JUDGE = 6
-_MAX_SHARE_OF_NUMBERS = 0.9
+_MAX_SHARE_OF_NUMBERS = 0.9  # A column with a greater proportion of numbers is not text.
 _NUMBER = r"[\d.,: -]*\d[\d.,: -]*"  # Dates and times match too.
 _TEXTS_SHOWN = 12
 _ROWS_TO_COMPARE = 200
@@ -37,7 +40,8 @@ def check_is_language(piece: Piece, runs_words: bool) -> None:
     """Raise if a piece's text cannot be natural language, and warn of sentences that look wrong.
 
     This happens when the wrong column was read, or when a corpus is distributed without its text. `runs_words` says
-    whether the model will be given the words. If it will not, the sentences' text may be all that matters.
+    whether the model will be given the words. If not, and the sentences hold text that the words lack, only the
+    sentences are checked.
     """
     sentences = piece.parsed.sentences
     words = piece.parsed.words

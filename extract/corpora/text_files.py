@@ -1,6 +1,7 @@
 """Open a corpus file, compressed or not, as bytes or as lines, and quote its contents in error messages.
 
-Every reader opens its files here, so the limit on a file's size and the errors for a damaged file apply to all formats.
+The code for each format, in `readers/`, opens its files here. So the limit on a file's size and the errors for a
+damaged file apply to all formats.
 """
 
 import bz2

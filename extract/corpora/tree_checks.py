@@ -2,6 +2,9 @@
 
 A malformed tree is not an error at once, because only the tasks that need trees have to stop. The faults are recorded
 with the text, and `loading.py` decides what to do about them.
+
+A word's *head* is the number of its parent in the tree, or 0 for the root. A *piece* is what was read from one file for
+one language and split, and its `parsed` holds the tables of sentences and words.
 """
 
 from dataclasses import replace
@@ -24,9 +27,9 @@ def with_tree_faults(piece: Piece) -> Piece:
     parsed = piece.parsed
     if parsed.words is None or HEAD not in parsed.words:
         return piece
-    faults = _find_faults(parsed.words) | dict(parsed.tree_faults)  # The reader may have found some already.
+    faults = _find_faults(parsed.words) | dict(parsed.tree_faults)  # Parsing may have found some already.
 
-    # These messages are kept in the store, which may be shared, so they give a file's name without its folder.
+    # These messages are saved with the results, which may be shared, so they give a file's name without its folder.
     file = piece.name if Path(piece.origin).is_file() else piece.origin
     id_column = find_column(parsed.sentences, "sent_id")
     messages = {}
@@ -39,7 +42,7 @@ def with_tree_faults(piece: Piece) -> Piece:
 def _find_faults(words: pd.DataFrame) -> dict[int, str]:
     """Return what is wrong with each sentence's heads, or with the word ids that they refer to, by sentence number."""
     faults = tree_faults(words)
-    id_column = find_column(words, stored_label_name("id"))
+    id_column = find_column(words, stored_label_name("id"))  # A word's own id is kept as `id_label`.
     if id_column:
         is_in_unparsed_sentence = words[HEAD].isin(["", "_"]).groupby(words["sentence"]).transform("all")
         parsed_words = words[~is_in_unparsed_sentence]

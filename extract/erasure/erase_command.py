@@ -1,7 +1,11 @@
 """The `erase` command: store a language model's losses after a word label is erased from one of its layers.
 
-There is one result for each model, task, language, layer and seed. `extract/jobs/runner.py` calls the methods of
-`Erase`. `analysis/analyses/erasure.py` holds the settings, and afterwards scores the stored losses.
+A *word task* gives each word a label, as `pos` does, and a *study* is the command's settings. A *result* is a stored
+folder of tables, which a `Repository` reads and writes. There is one for each model, task, language, layer and seed,
+and its `slot` holds those values. For a masked language model, the seed also chooses which words are masked.
+
+`extract/jobs/runner.py` calls the methods of `Erase`. `analysis/analyses/erasure.py` holds the settings, and afterwards
+scores the stored losses.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -72,7 +76,7 @@ class Erase(ModelCommand[_EraseStep]):
         return datasets
 
     def plan(self, model: ModelToRun) -> list[_EraseStep]:
-        """Return a step for each task and language. Raise if the model has no language-model head."""
+        """Return a step for each task and language. Raise if the model has no output layer to predict tokens with."""
         revision = model.weights.revision
         source = replace(model.source, model=model.kind.with_languages(revision), with_head=True)
         require_head(source)
@@ -85,7 +89,7 @@ class Erase(ModelCommand[_EraseStep]):
         return steps
 
     def load(self, model: ModelToRun, steps: Sequence[_EraseStep]) -> LanguageModel:
-        """Load the model once, in a precision that suits all the languages and layers that are missing."""
+        """Load the model once, in a precision that suits all the languages and layers still to be computed."""
         first_job = steps[0].job
         language_model = LanguageModel(first_job.source, first_job.subwords)
         layers: set[int] = set()
@@ -114,7 +118,7 @@ class Erase(ModelCommand[_EraseStep]):
                 yield from _measure(step.job, model, remaining, advance)
                 return
             except StartOver as start_over:
-                recover = start_over.before_retry
+                recover = start_over.before_retry  # Any function that reloads the model.
             if recover:  # Outside the handler, where the error's traceback no longer holds the old weights.
                 recover()
 
@@ -122,7 +126,7 @@ class Erase(ModelCommand[_EraseStep]):
 def _explain_missing_labels(data: LabelledWords) -> str:
     """Return a message if a split has too few distinct labels for erasure, and otherwise ""."""
     for split_name, minimum in _MIN_DISTINCT_LABELS.items():
-        labels = set(data.words(split_name)["gold"].dropna()) - {""}
+        labels = set(data.words(split_name)["gold"].dropna()) - {""}  # `gold` is each word's label.
         if len(labels) < minimum:
             how_many = "a single" if labels else "no"
             return (
@@ -143,6 +147,7 @@ def _measure(job: ErasureJob, model: LanguageModel, results: Sequence[Result], a
     job.check_vocabulary(model, splits)
     meter = LossMeter(model, splits, seeds, job.data.task.metric.is_numeric, advance)
     for measured in meter.measure_layers(_layers_of(results)):
+        # Facts to keep beside the table. `rank` counts the erased directions.
         notes = job.make_notes(model, measured.rank)
         for result in results:
             if result.slot.layer == measured.layer:

@@ -1,8 +1,11 @@
 """`ErasureJob`: all that `erase` needs to know about one model on one task in one language, short of running it.
 
-That is which results there are to compute, the tokenised text, and the notes and warnings that are stored beside the
-losses. A causal model predicts each next subword. A masked model predicts the subwords of masked words, and each seed
-masks other words.
+That is which results there are to compute, the tokenised text, and the *notes*: the facts and warnings that are stored
+beside the losses. A *result* is the stored table of losses for one layer and seed, and its *slot*, or key, says which.
+The *study* is the command's settings. An *eraser* is the linear map that removes a label from hidden states.
+
+A causal model (`model_info.decoder`) predicts each next subword. A masked model predicts the subwords of masked words,
+and each seed masks other words. A *passage* is one input: a sentence, or a window of a long one.
 """
 
 import math
@@ -29,8 +32,8 @@ from probestore.store.query import figure_warnings, vector_warnings
 from probestore.store.records import LossNotes, ModelInfo, Result, Slot, Tokens
 from probestore.store.repository import Repository
 
-# With fewer labelled subwords in train, held-out states lie further along the erased directions than those of train do,
-# and the eraser moves them too far.
+# With fewer labelled subwords in train for each dimension of the states, the eraser overfits: held-out states lie
+# further along the erased directions than those of train do, and it moves them too far.
 _MIN_SUBWORDS_PER_DIMENSION = 10
 
 
@@ -43,7 +46,7 @@ class ErasureJob:
     tokenizing: ModelTokenizers
     model_info: ModelInfo
     data: LabelledWords
-    erasing: Erasing
+    erasing: Erasing  # The settings. Its `fits` is the kind of result that holds losses, and `fits.cell` makes one.
 
     # The results.
 
@@ -51,20 +54,21 @@ class ErasureJob:
         """Return a result, stored or not, for each seed and each layer that the study asks for."""
         settings = self.model_settings | self._tokens.as_identity()
         settings["task"] = self.data.task.identity
-        settings["data"] = [self.data.fingerprint(name) for name in SPLITS]
+        settings["data"] = [self.data.fingerprint(name) for name in SPLITS]  # Hashes of the text and labels.
         study_layers = self.source.study.layers
         layers = [layer for layer in range(self.model_info.depth) if study_layers is None or layer in study_layers]
         results = []
         for seed in range(self.erasing.seeds):
             for layer in layers:
-                key = self.data.result_key(self.source.name).at(layer=layer, seed=seed)
+                key = self.data.result_key(self.source.name).at(layer=layer, seed=seed)  # `at` copies it with changes.
                 results.append(self._choose_result(repository, key, settings))
         return results
 
     def _choose_result(self, repository: Repository, key: Slot, settings: dict[str, Any]) -> Result:
         """Return the result for the requested precision. Under `auto`, it may be the one for fp32.
 
-        That is so if only the fp32 result is stored, or if `auto` once chose 16 bits for a model that now needs fp32.
+        The fp32 result is returned if only it is stored, or if `auto` once chose 16 bits for a model that now needs
+        fp32, as one does when it is to be compared with a nearly equal model.
         """
         precision = self.source.study.precision
         as_requested = self.erasing.fits.cell(key, settings=settings | {"precision": precision})
@@ -142,7 +146,7 @@ class ErasureJob:
     def train_warnings(self) -> list[ScoreWarning]:
         """The warning that train is too small to fit an eraser on, if it is."""
         subword_count = self._unmasked_splits["train"].count_labelled_subwords()
-        width = self.model_info.dim
+        width = self.model_info.dim  # The number of dimensions of a hidden state.
         if subword_count < _MIN_SUBWORDS_PER_DIMENSION * width:
             return [score_warnings.FEW_SUBWORDS.of(subwords=subword_count, width=width)]
         return []
@@ -150,11 +154,12 @@ class ErasureJob:
     def _warnings_for(self, split_name: str) -> list[ScoreWarning]:
         """Return the warnings that hold for the losses on dev or on test."""
         warnings = list(self.train_warnings)
-        # No pooling is named, since erasure uses every subword. A first subword that is only a word-start marker
-        # misleads only where it stands for its whole word.
+        # Erasure uses every subword, so no pooling is named. That leaves out the warning about a first subword that
+        # is only a word-start marker, which matters only where that subword stands for the whole word.
         warnings += vector_warnings(self._unmasked_splits[split_name].tokenizer_counts, "word", pooling="")
-        if self._tokens.is_other_language:
+        if self._tokens.is_other_language:  # The model has no tag for this language, so it got another's.
             warnings.append(score_warnings.NO_LANGUAGE_TAG.of(tag=self._tokens.tag))
+        # From the corpus's statistics, such as its overlap with train.
         warnings += figure_warnings(self.data.splits[split_name].figures, "word")
         return warnings
 

@@ -4,8 +4,10 @@ An eraser changes the states as little as it can, so that no linear probe can re
 them. `Moments` gathers the sums that this needs. They give a `WhitenedSpace`, in which the states have unit variance in
 every direction. There, the directions that covary with the label are projected out.
 
-The tests compare this with the concept-erasure library. It differs in that several concepts share one covariance
-matrix, and an eraser can be given any rank, as the baselines need.
+The tests compare this module with the concept-erasure library. Unlike there, several concepts share one covariance
+matrix, and an eraser can be given any *rank*, which is the number of directions that it removes. The baselines need
+that, to remove as many directions as the real labels' eraser does. One baseline removes random directions, and the
+other those of a *control task*, which gives each word type a random label.
 """
 
 from collections.abc import Hashable, Mapping
@@ -14,9 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-# A variance below this share of the largest is only rounding, as in the direction that a layer norm leaves empty.
+# A variance below this fraction of the largest is only rounding, as in the direction that a layer norm leaves empty.
 _MIN_RELATIVE_VARIANCE = 1e-12
-_MIN_CORRELATION = 1e-6
+_MIN_CORRELATION = 1e-6  # A direction that is less correlated with the label is not erased.
 _RANDOM_DIRECTIONS_STREAM = 2  # Joined to a seed, it keeps these draws apart from the seed's other draws.
 
 
@@ -128,7 +130,7 @@ class WhitenedSpace:
         return directions[:, strengths > _MIN_CORRELATION]
 
     def directions_of_rank(self, rank: int, seed: int, first: torch.Tensor | None = None) -> torch.Tensor:
-        """Return exactly `rank` directions: as many of `first` as fit, and then random ones.
+        """Return exactly `rank` directions: those of `first`, up to that number, and then random ones.
 
         A control task's random labels may miss a class, and so give fewer directions than the real labels do.
         """
@@ -136,7 +138,7 @@ class WhitenedSpace:
         directions = torch.from_numpy(generator.normal(size=(len(self.standard_deviations), rank)))
         if first is not None:
             directions = torch.hstack([first, directions])
-        return torch.linalg.qr(directions[:, :rank]).Q
+        return torch.linalg.qr(directions[:, :rank]).Q  # QR makes them orthonormal.
 
     def make_eraser(self, directions: torch.Tensor) -> Eraser:
         """Return the eraser that whitens a state, projects these directions out, and undoes the whitening."""

@@ -4,6 +4,10 @@ The model runs up to the layer, an eraser changes the states, and the model goes
 losses. `loss` is with no change, and `erased_loss` with the task's labels erased. Two baselines erase as many
 directions: `random_loss` random ones, and `control_loss` those of a *control task*, which gives each word type a random
 label. Each seed draws both baselines anew.
+
+An *eraser* is a linear map that removes some directions from the states, and a *concept* is a labelling to be erased. A
+*passage* is one input of the model: a sentence, or a window of a long one. A position's *target* is the token that is
+predicted from it.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -24,7 +28,7 @@ from probestore.extract.models.hardware import CPU
 from probestore.extract.models.runtime.language_model import LanguageModel
 
 _TASK_CONCEPT = "task"  # The name of the real labels among the concepts. Each control task is named by its seed.
-_FITTING_SHARE = 0.05  # Roughly the share of a layer's work that fitting takes, for the progress bar.
+_FITTING_SHARE = 0.05  # Roughly the proportion of a layer's work that fitting takes, for the progress bar.
 _COPIES_OF_STATES = 3  # In memory at once: a layer's states, their erased copy, and what later layers made of that.
 _FLOAT64_BYTES = 8
 
@@ -45,8 +49,8 @@ ERASED = Variant("erased_loss")
 class LayerLosses:
     """What erasing at one layer gave.
 
-    Each seed's table has a row for each split, sentence and label. That holds the number of `subwords` that were
-    predicted, and the sum of their losses in each variant.
+    Each seed's table has a row for each split, sentence and label. The row holds the number of `subwords` that
+    were predicted, and the sum of their losses in each variant.
     """
 
     layer: int
@@ -77,6 +81,7 @@ class LossMeter:
         """Yield the losses for each layer. As many layers as memory allows are fitted in one pass over train."""
         model = self._model
         covariance_bytes = _FLOAT64_BYTES * model.network.dim**2
+        # `round_bytes` is the most memory that may be held on to from batch to batch.
         layers_per_pass = max(1, model.budget.round_bytes // covariance_bytes)
         longest_input = max(map(_longest_passage, self._splits.values()))
         with model.handle_out_of_memory(longest_input):
@@ -101,8 +106,8 @@ class LossMeter:
     def _concepts(self) -> dict[Hashable, Concept]:
         """The labels of train's words: those of each seed's control task, and the real ones."""
         train = self._splits["train"]
-        gold = train.words["gold"]
-        labels_in_use = gold[train.is_labelled[:-1]]
+        gold = train.words["gold"]  # Each word's real label.
+        labels_in_use = gold[train.is_labelled[:-1]]  # `is_labelled` has one extra entry, for tokens of no word.
         concepts: dict[Hashable, Concept] = {}
         for seed in self._seeds:
             concepts[seed] = _make_concept(draw_control(train.words["text"], labels_in_use, seed), self._is_numeric)
@@ -130,6 +135,7 @@ class LossMeter:
 
     def _add_labelled_states(self, moments: Moments, batch: PassageBatch, states: torch.Tensor) -> None:
         """Add the states of the labelled words' subwords, each with its word's label under every concept."""
+        # `word_rows` gives each position's word, as its row in the split.
         is_labelled = self._splits["train"].is_labelled[batch.word_rows]
         rows = torch.from_numpy(batch.word_rows[is_labelled])
         concepts = {}
@@ -138,7 +144,7 @@ class LossMeter:
         moments.add(states[torch.from_numpy(is_labelled)], concepts)
 
     def _make_erasers(self, moments: Moments) -> dict[Variant, Eraser]:
-        """Return the eraser of the real labels, and each seed's two baselines, which have the same rank."""
+        """Return the eraser of the real labels, and each seed's two baselines, which erase as many directions."""
         space = moments.whiten()
         task_directions = space.directions_of(_TASK_CONCEPT)
         rank = task_directions.shape[1]

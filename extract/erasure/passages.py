@@ -20,7 +20,7 @@ from probestore.extract.models.runtime.batching import Batch
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Subwords, Windows
 
-MASKED_SHARE = 0.15  # The share of words that a masked model must predict.
+MASKED_SHARE = 0.15  # The proportion of words that a masked model must predict.
 NO_WORD = -1  # In place of a word's row, for a special token, for padding, or where nothing is predicted.
 _WORDS_AT_ONCE = 32_768  # Bounds the memory that tokenising takes.
 _MASK_STREAM = 1  # Joined to a seed, it keeps the mask's draws apart from the seed's other draws.
@@ -94,7 +94,9 @@ class TokenisedSplit:
 
     words: pd.DataFrame  # With the columns `sentence`, `text` and `gold`, which is the label.
     passages: Sequence[Passage]
-    tokenizer_counts: Counter[str]  # What `audit` counts, such as unknown tokens. Warnings are made from these.
+    tokenizer_counts: Counter[
+        str
+    ]  # What the `audit` command counts, such as unknown tokens. Warnings are made from these.
 
     @cached_property
     def is_labelled(self) -> NDArray[np.bool_]:
@@ -130,7 +132,9 @@ def tokenise_split(words: pd.DataFrame, subwords: Subwords) -> TokenisedSplit:
 def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -> Iterator[Passage]:
     """Yield the passages of a chunk of words that starts at the split's `first_row`.
 
-    `windows` keeps equal inputs only once. Each occurrence still needs a passage, as it has its own labels and mask.
+    `windows.ids` has each distinct input's token ids. For each word, `windows.window` says which input it is in, and
+    `windows.start` and `windows.stop` bound its subwords there. An input that occurs twice is kept once in `windows`,
+    but gives two passages, as each has its own labels and mask.
     """
     rows = np.flatnonzero(windows.window >= 0)  # The words that have any token.
     if not len(rows):
@@ -138,7 +142,7 @@ def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -
     # Compare each word with the one before it.
     is_new_sentence = np.diff(sentence_of_row[rows]) != 0
     is_new_window = np.diff(windows.window[rows]) != 0
-    repeats_window = np.diff(windows.start[rows]) < 0
+    repeats_window = np.diff(windows.start[rows]) < 0  # The position goes back, so the same input has begun again.
     passage_starts = np.flatnonzero(is_new_sentence | is_new_window | repeats_window) + 1
     for passage_rows in np.split(rows, passage_starts):
         ids = np.array(windows.ids[windows.window[passage_rows[0]]])
@@ -146,10 +150,11 @@ def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -
         word_rows = np.full(len(ids), NO_WORD)
         for row, start, stop in spans[::-1]:  # Backwards, so that a shared subword ends up with the first word.
             word_rows[start:stop] = row
+        # Each position's target is the next token. The last position has none.
         yield Passage(ids, word_rows, spans, np.append(ids[1:], 0), np.append(word_rows[1:], NO_WORD))
 
 
 def choose_masked_words(word_count: int, seed: int) -> NDArray[np.bool_]:
     """Choose the words of a split to mask, and return whether each is. They are the same for every model."""
-    ranks = np.random.default_rng([seed, _MASK_STREAM]).permutation(word_count)
+    ranks = np.random.default_rng([seed, _MASK_STREAM]).permutation(word_count)  # Each word's place in a random order.
     return ranks < max(1, round(MASKED_SHARE * word_count))

@@ -1,6 +1,10 @@
 """The `finetune` command: fine-tune each of a study's models on each of its word tasks.
 
-Each training run leaves a model folder under `--out`, and one result in the store: its predictions on dev and test.
+A *study* is the command's settings, and a *word task* gives each word a label, as `pos` does. Each training run leaves
+a model folder under `--out`, and one *result*: its predictions on dev and test, as a folder in the *store*, which a
+`Repository` reads and writes. A result's *slot*, or key, says which model, corpus, language and seed it is about.
+`tuning.fits` is the kind of result that holds these predictions; it holds no model.
+
 `extract/jobs/runner.py` calls the methods of `Finetune`. `analysis/analyses/finetune.py` holds the settings, and
 afterwards scores the stored predictions.
 """
@@ -60,6 +64,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
         """Return a step for each task and language."""
         steps = []
         for data in self._datasets:
+            # `task.place` has any label column and morphological feature that the task was given.
             name_parts = [model.name, data.test.corpus, data.task.name, *data.task.place.values(), data.test.language]
             step = _FinetuneStep(
                 results=[self._plan_result(model, data)],
@@ -72,24 +77,26 @@ class Finetune(ModelCommand[_FinetuneStep]):
         return steps
 
     def _plan_result(self, model: ModelToRun, data: LabelledWords) -> Result:
-        """Return the result of one training run, whether or not it is stored."""
+        """Return the `Result` of one training run. It holds no data, but says where the predictions are or will be."""
         settings = settings_of(self._tuning, Tuning)
         settings["seed"] = self.study.seed
         settings |= model.settings
-        settings["data"] = [data.fingerprint(name) for name in SPLITS]
+        settings["data"] = [data.fingerprint(name) for name in SPLITS]  # Hashes of the text and labels.
         stored_runs = self._stored_runs()
+        # `at` copies the slot with this seed. `slot_of_seed` keeps the seedless slot of a run in an older store.
         key = self.repository.slot_of_seed(data.result_key(model.name).at(seed=self.study.seed), stored_runs)
         # The remaining settings need the tokenizer. If that is out of reach, as offline, a finished run stays finished.
         latest = _find_latest_run(stored_runs, key, settings)
         if latest and not model.tokenizing.can_load():
             return latest.result
+        # Any tokenizer file or language tag that this text needs in place of the default.
         settings |= model.tokenizing.choose_tokens(data.texts(), data.test.language).as_identity()
         if model.tokenizing.is_causal:
-            settings["subword"] = "last"
-        return self._tuning.fits.cell(key, settings=settings)
+            settings["subword"] = "last"  # Only a word's last subword has seen the whole word.
+        return self._tuning.fits.cell(key, settings=settings)  # `cell` makes a `Result`.
 
     def _stored_runs(self) -> list[StoredResult]:
-        """Return the results of all earlier training runs, including those that are set aside."""
+        """Return the results of all earlier training runs, including replaced ones, which the store hides."""
         return self.repository.every_result(self._tuning.fits.task, self._tuning.fits.name)
 
     def _folder_for(self, step: _FinetuneStep) -> ModelFolder:
@@ -109,7 +116,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
             # The model may only have been moved aside, or another process may have finished the run meanwhile.
             if folder.restore() and result.is_done(self.repository.path):
                 return
-            tokens = Tokens.from_identity(result.settings)
+            tokens = Tokens.from_identity(result.settings)  # As `_plan_result` chose them.
             predictions = self._train_and_predict(model, tokens, step.data, folder)
             yield Computed(result, {result.part: predictions}, _make_notes(model, step.data))
             shutil.rmtree(folder.workspace, ignore_errors=True)  # The result has been stored by now.
@@ -141,7 +148,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
 
 
 def _require_usable_task(data: LabelledWords) -> None:
-    """Raise unless a task has all three splits, and gives classes to all its labelled words."""
+    """Raise unless a task has all three splits, has classes and not numbers, and has no `where` to select words by."""
     missing_splits = data.explain_missing_splits("fine-tuning")
     if missing_splits:
         raise ProbestoreError(missing_splits)
@@ -154,7 +161,10 @@ def _require_usable_task(data: LabelledWords) -> None:
 
 
 def _require_usable_labels(data: LabelledWords) -> None:
-    """Raise unless train has two classes or more, and dev and test have labels, all of them among train's."""
+    """Raise unless train has two classes or more, and dev and test have labels, all of them among train's.
+
+    In a built-in corpus, classes that train lacks give only a warning.
+    """
     train_classes = _classes_in(data, "train")
     if len(train_classes) < 2:
         raise ProbestoreError(
@@ -180,7 +190,7 @@ def _classes_in(data: LabelledWords, split_name: str) -> set[str]:
 
 
 def _find_latest_run(runs: list[StoredResult], key: Slot, settings: Mapping[str, Any]) -> StoredResult | None:
-    """Return the latest run that has this key, and these settings among its own."""
+    """Return the latest run that has this key, and whose settings include all of `settings`."""
     same_key = [run for run in runs if run.slot.digest == key.digest]
     same_settings = [run for run in same_key if settings.items() <= run.result.settings.items()]
     return max(same_settings, key=lambda run: run.written, default=None)
@@ -191,9 +201,9 @@ def _make_notes(model: ModelToRun, data: LabelledWords) -> TaggerNotes:
     training = model.kind.with_languages(model.weights.revision).training
     return TaggerNotes(
         metric=data.task.metric.key,
-        labels=data.fingerprint("test"),
-        scored_on=data.scored_on,
+        labels=data.fingerprint("test"),  # A hash of test's text and labels.
+        scored_on=data.scored_on,  # The same for dev and test together.
         credit=data.test.credit,
-        facts=training_facts(training, data.test.language),
+        facts=training_facts(training, data.test.language),  # How the model was trained, and whether on this language.
         train_sentences=data.splits["train"].table["sentence"].nunique(),
     )

@@ -1,8 +1,11 @@
 """Choose and fill the folders that `finetune` saves its models in, so that no run overwrites another's model.
 
-A run is known by the address of its result in the store, and a marker file in each folder holds that address. When a
-run with other settings needs the same folder, the old model is moved to `.earlier/`. It comes back from there if its
-run is repeated. A folder with no marker is the user's own, and is never touched.
+Each training run stores its predictions as a *result*. The result's *address* is its path among the stored results,
+made from a hash of all that determines it, so it identifies the run. A marker file in each model folder holds that
+address.
+
+When a run with other settings needs the same folder, the old model is moved to `.earlier/`. It comes back from there if
+its run is repeated. A folder with no marker is the user's own, and is never touched.
 """
 
 from collections.abc import Iterable
@@ -26,7 +29,7 @@ class ModelFolder:
 
     @property
     def workspace(self) -> Path:
-        """A hidden folder beside it for the Trainer's checkpoints, from which an interrupted run goes on."""
+        """A hidden folder beside `path` for training's checkpoints, from which an interrupted run goes on."""
         return self.path.with_name(f".{self.path.name}.{digest(self.run_address)}")
 
     @property

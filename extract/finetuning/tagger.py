@@ -1,7 +1,8 @@
 """`Tagger`: a model with a token-classification head, trained with the transformers Trainer to label words.
 
 `finetune_command.py` makes one for each training run. Its methods take tables with a row for each word, and the columns
-`sentence`, `text` and `gold`, which is the label. The classes at the end adapt the Trainer.
+`sentence`, `text` and `gold`, which is the label. The *head* is the linear layer that is added to give each
+token's label. The classes at the end adapt the Trainer.
 """
 
 import json
@@ -34,7 +35,7 @@ from probestore.extract.recipes import Tuning
 from probestore.store.records import Tokens
 
 _HEAD_NAMES = ("classifier", "score")  # What architectures call the head, whose weights a pretrained model lacks.
-_WARM_UP_SHARE = 0.1  # The share of the steps over which the learning rate rises.
+_WARM_UP_SHARE = 0.1  # The proportion of the steps over which the learning rate rises.
 
 
 class Tagger:
@@ -43,13 +44,13 @@ class Tagger:
     Parameters
     ----------
     source
-        The pretrained model, with the study that gives the device, the precision and the seed.
+        The pretrained model, with the run's settings (`source.study`), which give the device, precision and seed.
     tokenizing, tokens
         Its tokenizer, and any tokenizer file or language tag that the text needs in place of the default.
     train_labels
         The label of each word in train, or "". These become the classes of the head.
     task
-        Its metric chooses the best epoch.
+        The probing task, such as `pos`. Its metric chooses the best epoch.
     tuning
         The settings of the training.
     trained_folder
@@ -71,7 +72,7 @@ class Tagger:
             model = replace(model, source=str(trained_folder.resolve()))
         self._name = model.name
         self._study = source.study
-        self._fp32_because = source.fp32_reason
+        self._fp32_because = source.fp32_reason  # Why the model must run in fp32, or "".
         self._tokenizing = tokenizing
         self._tokens = tokens
         self._task = task
@@ -100,15 +101,15 @@ class Tagger:
             ignore_mismatched_sizes=True,
         )
         self._network.get_input_embeddings().requires_grad_(not tuning.freeze_embeddings)
-        freeing.track(self._network)
+        freeing.track(self._network)  # So that its memory is freed by the end of the command.
 
     def choose_precision(self, words: pd.DataFrame) -> None:
         """Under `--precision auto`, change to a mixed precision that agrees with fp32 on a sample of these words."""
         if self._study.precision != "auto":
             return
-        sample = take_sample(words, "word", Tokens())
+        sample = take_sample(words, "word", Tokens())  # A few sentences.
         checks = {"fine-tuning": partial(self._last_hidden_states, self._make_examples(sample.table))}
-        # Reversed, to try bf16 first. Gradients can overflow fp16 where no sample of hidden states does.
+        # The 16-bit types, reversed to try bf16 first. Gradients can overflow fp16 even if the hidden states do not.
         candidates = hardware.list_narrow_precisions(self._device)[::-1]
         with self._explaining_lack_of_memory():
             chosen = precision.choose_precisions(
@@ -156,6 +157,7 @@ class Tagger:
         examples = self._make_examples(words)
         with self._explaining_lack_of_memory():
             output = self._make_trainer(workspace).predict(examples.examples)
+            # A word with no token gets `no_label`: O for entities, and otherwise "".
             return examples.tabulate(output.predictions, self._task.metric.no_label)
 
     def save(self, folder: Path) -> None:
@@ -190,7 +192,7 @@ class Tagger:
             str(workspace),
             num_train_epochs=tuning.epochs,
             learning_rate=tuning.learning_rate,
-            warmup_steps=_WARM_UP_SHARE,
+            warmup_steps=_WARM_UP_SHARE,  # The Trainer reads a value below 1 as a proportion.
             per_device_train_batch_size=tuning.batch_size,
             per_device_eval_batch_size=2 * tuning.batch_size,
             train_sampling_strategy="group_by_length",

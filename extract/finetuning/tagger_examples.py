@@ -36,6 +36,8 @@ class TaggerExamples:
     def __init__(self, subwords: Subwords, words: pd.DataFrame, labels: list[str], is_causal: bool) -> None:
         self._words = words
         self._labels = labels
+        # `windows.ids` has each distinct input's token ids. For each word, `windows.window` says which input it is in
+        # (-1 for none), and `windows.start` and `windows.stop` bound its subwords there.
         windows = subwords.prepare(make_block(words, "word", slice(0, len(words)))).inputs
         self._position_of_word = windows.stop - 1 if is_causal else windows.start
         self._example_of_word = np.full(len(words), _NO_EXAMPLE)
@@ -66,5 +68,6 @@ class TaggerExamples:
         numbers = predicted_numbers[self._example_of_word[has_token], self._position_of_word[has_token]]
         predicted = np.full(len(self._words), fallback_label, object)
         predicted[has_token] = np.array(self._labels, object)[numbers]
+        # This column only records the words' spelling and spacing in the sentence.
         table = self._words.drop(columns=AS_WRITTEN, errors="ignore").assign(predicted=predicted)
         return table[table["gold"] != ""].reset_index(names="row")

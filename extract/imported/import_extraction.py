@@ -1,7 +1,12 @@
 """The encoder, the job and the extraction through which imported vectors are written to the store.
 
-An import runs as an ordinary extraction, whose encoder reads the user's vectors in place of running a model. So the
-vectors are stored, resumed and versioned like a model's. `importing.py` checks them first, and then builds these.
+The *store* is the folder of vectors and results. An *extraction* fills it with one *job* for each model and split, and
+a job takes its vectors from an *encoder*. An import runs as an ordinary extraction, whose encoder reads the user's
+vectors in place of running a model. So the vectors are stored, resumed and versioned like a model's. `importing.py`
+checks them first, and then builds these.
+
+The store shows only the *current* version of each name. Any other is *set aside*: hidden, until `prune` deletes it. An
+`Update` lists what a command makes current.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,8 +44,9 @@ class ImportEncoder(Encoder):
         return {}
 
     def prepare(self, block: Block) -> PreparedBlock:
-        """Return the source's rows for a block of the split, as its `inputs`."""
+        """Return, as `inputs`, the row of the user's vectors for each row of a block, which is a slice of the split."""
         row_count = block.rows.stop - block.rows.start
+        # The [] and {} say that no row is empty, and that no tokens were counted.
         return PreparedBlock(self._source_rows[block.first_row : block.first_row + row_count], [], {})
 
     def encode(
@@ -78,6 +84,7 @@ class ImportJob(Job):
         return self.layer_numbers
 
     def _new_group(self, pooling: str) -> Group:
+        """Describe the split's stored vectors. `identity` is hashed into their path, so new values get a new one."""
         group = super()._new_group(pooling)
         return replace(group, identity=group.identity | {"values": self.values_hash}, dtype=self.dtype)
 
@@ -85,14 +92,15 @@ class ImportJob(Job):
 class ImportExtraction(Extraction):
     """An extraction whose splits all become current together, at its end.
 
-    If it is interrupted, readers still see the earlier import whole. A train and a test from two imports are useless.
+    If it is interrupted, other commands still see the earlier import whole. That matters because a probe cannot be
+    trained on one import's vectors and tested on another's.
     """
 
     def _update_for(self, jobs: Sequence[Job]) -> Update:
         """Add the hash of each split's vectors to what the jobs make current."""
         hashes_by_import: dict[ImportName, dict[str, str]] = {}
         for job in jobs:
-            if not isinstance(job, ImportJob):  # It is the BiLSTM baseline's.
+            if not isinstance(job, ImportJob):  # It runs the baseline for sentences, an untrained BiLSTM.
                 continue
             name = ImportName(job.extractor.name, job.split.corpus, job.split.language, job.split.unit, job.poolings[0])
             hash_by_split = hashes_by_import.setdefault(name, {})
@@ -106,7 +114,7 @@ class ImportExtraction(Extraction):
         return replace(self._update_for([job]), models={}, imports={})
 
     def run(self, jobs: Sequence[Job]) -> None:
-        """Write all the splits out of readers' sight, and make them current unless any has failed."""
+        """Write all the splits, hidden from other commands, and make them current unless any has failed."""
         update = self._update_for(jobs)
         # Until the vectors are current they count as set aside, so `using` has to make `prune` wait.
         with (
@@ -124,7 +132,7 @@ class ImportExtraction(Extraction):
         for name, new_hashes in update.imports.items():
             if _WHOLE_SOURCE in new_hashes:  # Then only splits of the very same vectors can join.
                 continue
-            current_hashes = stored_imports[name][0]
+            current_hashes = stored_imports[name][0]  # The current version comes first.
             earlier_splits = [split for split in SPLITS if split in current_hashes and split not in new_hashes]
             if earlier_splits:
                 warn(

@@ -2,6 +2,10 @@
 
 The vectors are opened as a `VectorSource`, matched to the corpus's words or sentences, and read once to check and hash
 them. Only then are they written, by the classes in `import_extraction.py`.
+
+The *store* is the folder of vectors and results, and a `Repository` writes it. The `Study` holds the command's
+settings. A *unit* is what has a vector: a word or a sentence. A *pooling*, such as `mean`, names how a model's subwords
+become one vector; for imported vectors it is only a label. A *job* writes one split's vectors.
 """
 
 from collections.abc import Sequence
@@ -36,7 +40,7 @@ from probestore.extract.models.model_kinds import ImportedVectors
 from probestore.store.records import IN_MEMORY, Tokens, is_baseline_name
 from probestore.store.repository import Repository
 
-# By unit. Models are stored with these poolings too, so that `compare` finds both sides.
+# By unit. Models are stored with these poolings too, so that `compare` can pair a model with imported vectors.
 _DEFAULT_POOLINGS = {"word": "first", "sentence": "mean"}
 _VALUES_AT_ONCE = 2**24  # Bounds the memory that checking and hashing take.
 
@@ -44,9 +48,10 @@ _VALUES_AT_ONCE = 2**24  # Bounds the memory that checking and hashing take.
 def import_vectors(
     study: Study, repository: Repository, name: str, vectors: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
-    """Store vectors under a model's `name`, and return the plan. Nothing is written unless every vector can be used.
+    """Store vectors under a model's `name`, and return the plan: a table of what there was to write.
 
-    `study` names the corpus. The other parameters are those of `api.import_vectors`.
+    Nothing is written unless every vector can be used. `study` names the corpus. The other parameters are those of
+    `api.import_vectors`.
     """
     if is_baseline_name(name):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
@@ -64,19 +69,21 @@ def import_vectors(
     )
     source_hash = _hash_whole_source(source, matched_splits)
 
+    # Present the vectors as a model with no folder. Its `extractor` describes it, and gives the jobs its encoder.
     model = Model(name, IN_MEMORY)
     kind = ImportedVectors(model, ImportEncoder(source, layer_numbers, matched_splits))
     extractor = kind.extractors(kind.identify(repository), stored_groups=[], study=study).model
     splits = [matched.split for matched in matched_splits]
     jobs: list[Job] = []
     for split, values_hash in zip(splits, values_hashes, strict=True):
+        # The settings to save beside the vectors.
         recorded_settings = extraction_study(study, model, split.settings, repository)
         job = ImportJob(
             extractor=extractor,
             split=split,
             study=study,
             poolings=[pooling],
-            tokens=Tokens(),
+            tokens=Tokens(),  # No special tokenizer file or language tag.
             recorded_settings=recorded_settings,
             settings_name=repository.settings_file_name(name, split.corpus, recorded_settings),
             layer_numbers=layer_numbers,
@@ -130,9 +137,10 @@ def _load_splits(study: Study) -> list[Split]:
 def _require_same_order(vectors: Any, data: Any) -> None:
     """Raise if the vectors and the data are both pandas objects with the same index, but in different orders.
 
-    No other input can show that. Nor can vectors with the default index 0, 1, 2, …, which says nothing of their rows.
+    Only pandas objects can reveal a wrong order. Vectors with the default index 0, 1, 2, … are accepted, since that
+    index says nothing of their rows.
     """
-    frame = data.splits.get("") if isinstance(data, LoadedData) else None
+    frame = data.splits.get("") if isinstance(data, LoadedData) else None  # A single table has the name "".
     if not (isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(frame, pd.DataFrame)):
         return
     if vectors.index.equals(frame.index) or vectors.index.equals(pd.RangeIndex(len(vectors))):

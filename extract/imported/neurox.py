@@ -48,7 +48,7 @@ class _Line:
     path: Path
     array_name: str
     subwords: str
-    depth: int
+    depth: int  # The number of layers.
     word_count: int
     dim: int
 
@@ -59,7 +59,10 @@ class _Line:
         return [_plain_letters(text), _plain_letters(ByteLevel().decode(text.split()))]
 
     def could_be(self, word_count: int, letters: str) -> bool:
-        """Return whether it could be a sentence with these words and letters. A tokenizer may drop but not add any."""
+        """Return whether it could be a sentence with this many words and these letters.
+
+        A tokenizer may drop letters, but adds none.
+        """
         return word_count == self.word_count and any(_is_subsequence(spelling, letters) for spelling in self._spellings)
 
 
@@ -95,7 +98,7 @@ class NeuroxActivations:
         split_name = f"{split.corpus} {split.language} {split.name}"
         sentences = split.table.groupby("sentence")["text"].agg(list).tolist()
         # NeuroX may have read the whole file that the split was drawn from, or the split alone.
-        offsets_in_file = split.positions - split.positions[0]
+        offsets_in_file = split.positions - split.positions[0]  # `positions` numbers the words among all the corpus's.
         offsets_in_split = np.arange(len(split.table))
         most_matched = 0
         for offsets in (offsets_in_file, offsets_in_split):
@@ -118,7 +121,7 @@ class NeuroxActivations:
         )
 
     def _find_starts(self, sentences: Sequence[list[str]], offsets: Rows) -> tuple[list[int], int]:
-        """Return the rows at which a split could start, and the number of its sentences that matched from any row.
+        """Return the rows at which a split could start, and the most of its sentences that matched from one row.
 
         `offsets` has each word's distance from the split's first word. Every line starts out as a candidate, and each
         sentence rules out the candidates from which it is not found at its offset.

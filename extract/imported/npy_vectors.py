@@ -2,6 +2,9 @@
 
 An array holds no text, so only the order of its rows says which word or sentence each is for. The number of rows must
 therefore equal the corpus's exactly, and it also tells whether the vectors are for words or for sentences.
+
+Those two are the *units*. A `Split`'s `file_sizes` lists every file of its corpus, each with its language, its split,
+and its number of rows by unit in `sizes`.
 """
 
 import math
@@ -50,7 +53,7 @@ class ArrayVectors:
             raise ProbestoreError(
                 f"The splits' vectors differ in their layers or dimensions ({all_shapes}). Make them alike."
             )
-        self.depth, self.dim = shapes.pop()
+        self.depth, self.dim = shapes.pop()  # `depth` is the number of layers.
         self.dtype = np.result_type(*self._arrays.values())
         self._is_one_array = _WHOLE_CORPUS in self._arrays
         self._row_counts = {name: array.shape[1] for name, array in self._arrays.items()}
@@ -72,7 +75,7 @@ class ArrayVectors:
         return f"row {row_in_array} (counting from 0) of {list(self._descriptions.values())[number]}"
 
     def match(self, splits: Sequence[Split]) -> list[MatchedSplit]:
-        """Find the rows of each split. The vectors are for words or for sentences, whichever the row counts fit."""
+        """Find the rows of each split. The vectors are for words or for sentences, whichever the row counts match."""
         self._require_known_order(splits[0])
         first_split_of_each_unit = []
         for unit in ("word", "sentence"):
@@ -106,6 +109,7 @@ class ArrayVectors:
             raise ProbestoreError(f"{split.corpus} is one table, so give one array, in the order of its rows.")
         if self._is_one_array and len(split_names) > 1:
             usual_order = sorted(split_names, key=SPLITS.index)
+            # Tables given from Python have an order of their own, which the array might follow.
             if isinstance(split.settings.data, LoadedData) and split_names != usual_order:
                 raise ProbestoreError(
                     f"The splits of {split.corpus} stand as {join_names(split_names)}, so the order of one array is "
@@ -114,7 +118,7 @@ class ArrayVectors:
             say(f"The vectors are taken to run through {', then '.join(usual_order)}.")
 
     def _row_count_error(self, splits: Sequence[Split]) -> ProbestoreError:
-        """Return the error for vectors whose number fits no unit. `splits` has one split for each unit."""
+        """Return the error for vectors whose number matches no unit. `splits` has one split for each unit."""
         expected_counts = [self._expected_row_counts(split) for split in splits]
         expected = [_describe_counts(counts, split.unit) for counts, split in zip(expected_counts, splits, strict=True)]
         totals = [sum(counts.values()) for counts in expected_counts]
@@ -176,7 +180,7 @@ def _load_array(value: Any, description: str) -> NDArray[Any]:
     """Return an array or a file as numbers of the shape (layer, row, dim), or raise if it is not that."""
     try:
         array = _to_numpy(value)
-    # NumPy parses a file's header as Python, so a damaged one can give the last two.
+    # NumPy parses a file's header as Python, so a damaged one can raise SyntaxError or TokenError.
     except (ValueError, TypeError, MemoryError, RuntimeError, OSError, SyntaxError, TokenError) as error:
         raise ProbestoreError(
             f"Cannot read {description} as one array ({summarise_error(error)}). {_REMEDY_FOR_SHAPE}"
@@ -189,7 +193,7 @@ def _load_array(value: Any, description: str) -> NDArray[Any]:
 
 
 def _to_numpy(value: Any) -> NDArray[Any]:
-    """Convert a file, tensor, sparse matrix or array-like. A file is mapped, so that it need not fit in memory."""
+    """Convert a file, tensor, sparse matrix or array-like. A file is memory-mapped, so it may exceed the memory."""
     if isinstance(value, str | PathLike):
         if Path(value).suffix.lower() in _UNSUPPORTED_SUFFIXES:
             raise ValueError("a file must be .npy, or NeuroX's .hdf5")

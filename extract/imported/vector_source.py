@@ -25,7 +25,7 @@ class MatchedSplit(NamedTuple):
 
 
 class VectorSource(Protocol):
-    """Numbered rows, each with a vector at one or more layers. The rows of several files are numbered as one run."""
+    """Numbered rows, each with a vector at one or more layers. The rows of several files are numbered in turn."""
 
     depth: int  # The number of layers.
     dim: int
@@ -33,7 +33,7 @@ class VectorSource(Protocol):
     row_count: int
 
     def match(self, splits: Sequence[Split]) -> list[MatchedSplit]:
-        """Find the rows of each split, or raise if the vectors do not fit the corpus.
+        """Find the rows of each split, or raise if the vectors do not match the corpus.
 
         `splits` may hold each split twice, as words and as sentences. Only those that the vectors are for are returned.
         """
@@ -66,7 +66,7 @@ def find_files(vectors: Any) -> list[Path]:
 
 
 def find_part(boundaries: NDArray[np.intp], row: int) -> tuple[int, int]:
-    """Return which part of a source a row is in, and its number within that part.
+    """Return which part of a source, such as which array, a row is in, and the row's number within that part.
 
     `boundaries` has the first row of each part, in ascending order.
     """
