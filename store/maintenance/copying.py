@@ -9,7 +9,7 @@ says which model, language and layer it is about. A study is a run's settings.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -58,7 +58,7 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
     ):
         writer.prepare()
         writer.activate_names()
-        writer.record_labels(source.model_labels())
+        writer.record_labels(_labels_to_copy(source, weights_by_name(selected_groups, results).keys()))
         for table in tables:
             _copy_table(source.path, target.path, table)
         for group in selected_groups:
@@ -127,6 +127,18 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
 
 def _columns_of(record: Group | StoredResult) -> dict[str, Any]:
     return vars(record) if isinstance(record, Group) else record.slot.values
+
+
+def _labels_to_copy(source: Repository, copied_models: Collection[str]) -> dict[str, str]:
+    """Return the models' display names for a copy. One that leaves models out must not name them."""
+    labels = source.model_labels()
+    if set(source.versions.models) <= set(copied_models):
+        return labels
+    names = set()
+    for model in copied_models:
+        # A checkpoint such as `run/checkpoint-500` or `owner/name@step500` can be shown under its run's label.
+        names |= {model, model.partition("@")[0], model.rpartition("/")[0], source.versions.lineage(model).series}
+    return {name: label for name, label in labels.items() if name in names}
 
 
 def _update_for_target(

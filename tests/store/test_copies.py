@@ -101,3 +101,13 @@ def test_two_runs_from_one_base_are_two_runs(runs):
         extract("mine", corpus("data"), study=study, splits="dev", store=f"{author}/features", **ONE)
     with pytest.raises(ProbestoreError, match="another series mine"):
         api.copy(store="ours/features", to="theirs/features")
+
+
+def test_a_copy_of_one_model_does_not_name_the_others(runs):
+    facts = {
+        name: {"path": str(run), "label": name.title()} for name, run in zip(["open", "secret"], runs, strict=True)
+    }
+    api.extract(model=facts, data=corpus("data"), **ONE)
+    api.copy(to="copy", model="open")
+    labels = Path("copy/probestore-labels.json").read_text()
+    assert "Open" in labels and "secret" not in labels.lower()
