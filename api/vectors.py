@@ -59,9 +59,8 @@ def import_vectors(
     >>> from probestore import api
     >>> data = pd.DataFrame({"text": ["Habari za asubuhi", "Asante sana", "Karibu tena"], "split": "test"})
     >>> plan = api.import_vectors("fasttext", np.eye(3), data=data, corpus="greetings", language="swa")
-    >>> plan[["model", "corpus", "unit"]]
-          model     corpus      unit
-    0  fasttext  greetings  sentence
+    >>> plan["model"].tolist()  # A sentence task's baseline is stored beside them.
+    ['fasttext', 'untrained-bilstm']
     """
     from probestore.extract.imported import importing
 

@@ -3,7 +3,8 @@
 The store keeps these records, and the report turns them into study files. This file records `extract` and the
 commands that run a model, such as `finetune`. `analysis_recording.py` records `analyse`. A result's `slot` is its key
 (model, corpus, language and so on), and `slot.own` holds the key's further columns. Its address is its path in the
-store. `repository.portable` makes a path relative to the store, and a *series* is the checkpoints of one training run.
+store. `repository.record_source` makes a path relative to the store, and a *series* is the checkpoints of one training
+run.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -41,7 +41,7 @@ def as_numbers(labels: pd.Series) -> pd.Series:
     if could_be_thousands.any() and (could_be_thousands.all() or present.str.contains(".", regex=False).any()):
         raise ProbestoreError(
             f"The comma in {with_commas[could_be_thousands].iloc[0]!r} of '{labels.name}' could be a decimal mark or "
-            "part thousands. Write the numbers without commas."
+            "a thousands separator. Write the numbers without commas."
         )
 
     numbers = _parse(present)

@@ -137,12 +137,12 @@ class ServiceEncoder(Encoder):
         return PreparedBlock((texts, block.sentences), empty_rows, {"texts": len(texts), "over_limit": cut_count})
 
     def encode(
-        self, blocks: Sequence[PreparedBlock], wanted: VectorRequest, advance: Advance
+        self, blocks: Sequence[PreparedBlock], request: VectorRequest, advance: Advance
     ) -> Iterator[EncodedLayers]:
         """Embed the texts of one block, in as few requests as the service allows. An empty text gets zeros."""
         block = blocks[0]
         texts, originals = block.inputs
-        vectors = np.zeros((1, 1, len(texts), self.dim), wanted.dtype)  # (pooling, layer, row, dim)
+        vectors = np.zeros((1, 1, len(texts), self.dim), request.dtype)  # (pooling, layer, row, dim)
         waiting_rows = [row for row, text in enumerate(texts) if text]
         while waiting_rows:
             rows = self._rows_for_next_request(texts, waiting_rows)

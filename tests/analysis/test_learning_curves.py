@@ -126,7 +126,7 @@ def test_sentence_labels_and_numbers_have_a_baseline_for_each_sample():
 
 @pytest.mark.parametrize(
     ("sizes", "cause"),
-    [("1,000", "no number"), ("0", "no number"), ("half", "no number"), (1, "A sample of 1 sentence")],
+    [("1,000", "not a number"), ("0", "not a number"), ("half", "not a number"), (1, "A sample of 1 sentence")],
 )
 def test_a_bad_size_is_one_message(one_word_a_sentence, sizes, cause):
     with pytest.raises(ProbestoreError, match=cause):
