@@ -128,7 +128,7 @@ def _choose_model(study: Study, repository: Repository) -> Model:
 
     A stored name means the model that was extracted under it. If the store has only one, it need not be named.
     """
-    # A baseline is an untrained network that is stored for comparison.
+    # Baselines, the untrained networks that are stored for comparison, do not count as the store's models.
     stored_names = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
     candidates: Sequence[Any] = study.models or stored_names
     if len(candidates) > 1:
@@ -172,7 +172,7 @@ def _choose_precision(
     if candidates is None or extractor.weights is None:
         return
     weights_by_name = repository.versions.current_models | {extractor.name: extractor.weights}
-    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)  # "" if 16 bits are allowed.
+    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)  # The reason, or "" if there is none.
     # With `is_trial`, an overflow stays in the vectors, and does not make the encoder start over.
     checks = {"these texts": partial(samples.named_matrices, encoder, [sample], replace(request, is_trial=True))}
     chosen = precision.choose_precisions(extractor.name, candidates, encoder.set_precision, checks, fp32_because)

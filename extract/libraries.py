@@ -75,7 +75,8 @@ def silence(library: Any) -> None:
     """
     from huggingface_hub import utils as hub
 
-    # transformers switches the hub's bars on along with its own. If the user had them off, they must end up off.
+    # When the call ends, switching transformers' bars back on switches the hub's on too. So if the user had the hub's
+    # off, they are switched off again after that.
     if hub.are_progress_bars_disabled():
         when_call_ends(hub.disable_progress_bars)
     for name in (library.__name__, "huggingface_hub", "accelerate"):

@@ -85,8 +85,9 @@ def model_files(folder: Path) -> list[Path]:
 def why_incomplete(folder: Path, previous: Path | None = None) -> str:
     """Return why the checkpoint in `folder` is not completely saved, as a clause for a message, or "" if it is.
 
-    `previous` is the checkpoint before it in the same run. Unless `folder` has a whole trainer_state.json, which a
-    Trainer writes last, it must have each tokenizer file and any trainer_state.json that `previous` has.
+    `previous` is the checkpoint before it in the same run, and shows which files are still to come. A Trainer writes
+    trainer_state.json last, so a whole one shows that saving has ended. Without it, `folder` must have each tokenizer
+    file and any trainer_state.json that `previous` has.
     """
     try:
         if not folder.is_dir():

@@ -63,7 +63,7 @@ def find_base_model(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     if not base or base in weights_by_model:
         return base
     for name, weights in weights_by_model.items():
-        # Older configurations name a hub model without its owner.
+        # Older config.json files name a hub model without its owner, as in `xlm-roberta-base`.
         without_owner = weights.source.partition("/")[2]
         if base in (weights.folder, weights.source, without_owner):
             return name

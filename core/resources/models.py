@@ -136,7 +136,7 @@ class BaseCheckpoint:
     source: str  # A hub id or an absolute folder.
     commit: str  # Its commit on the hub, or "" for a folder.
     content: str  # A hash of the files that it provides.
-    files: WatchedFiles | None = field(default=None, compare=False)  # For a folder: the means to notice a change.
+    files: WatchedFiles | None = field(default=None, compare=False)  # For a folder: tells if its files have changed.
 
 
 def parse_step(name: str) -> int | None:
@@ -321,7 +321,7 @@ def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, 
 
 
 def _require_recorded_place(name: str, source: str) -> None:
-    """Raise if `source` is one of the marks that a store records in place of a path."""
+    """Raise if `source` is a store's placeholder: for a hidden or overwritten folder, or for a model in memory."""
     if is_hidden(source):
         raise ProbestoreError(f"The store does not say where the model {name} is. Give its folder as {name}=PATH.")
     if source == IN_MEMORY:

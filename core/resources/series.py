@@ -187,8 +187,8 @@ def _skip_incomplete(checkpoints: Sequence[_Checkpoint]) -> Iterator[_Checkpoint
     for checkpoint in checkpoints:
         if is_path(checkpoint.source):
             folder = Path(checkpoint.source).expanduser()
-            # Only the last can be in the middle of being saved, so only it must have all the files of the one before.
-            # The others may have been tidied by hand.
+            # Only the last checkpoint can be in the middle of being saved, so only its files are compared with those of
+            # the one before. From earlier checkpoints, the user may have deleted files on purpose.
             is_last = checkpoint.step == checkpoints[-1].step
             reason = model_files.why_incomplete(folder, previous_folder if is_last else None)
             if reason:

@@ -53,7 +53,9 @@ def find_models_to_delete(repository: Repository, text: str, stored: Collection[
         return [text]
     versions = repository.versions
     checkpoints = versions.members(text)
-    if text in versions.retired:  # A removed model's name, which would now match other models.
+    # A removed model's name may now match other models, as `run` matches the checkpoints of a series `run` once the
+    # single model `run` is gone. Repeating the command must not delete those.
+    if text in versions.retired:
         example = f", such as {shlex.quote(f'{text}/*')} for the series" if checkpoints else ""
         raise ProbestoreError(f"The model {text} has been removed. To delete another, give its own name{example}.")
     if checkpoints:
@@ -76,7 +78,8 @@ def find_models_to_delete(repository: Repository, text: str, stored: Collection[
 def find_model_from_folder(repository: Repository, text: str) -> str:
     """Return the model that was extracted from the folder `text`, and never another model of the same name.
 
-    Return `text` itself if no model came from there. Raise if one did, but its name now stands for other weights.
+    Return `text` itself if no model came from there. Raise if one did, but other weights have since been extracted
+    under its name, as when `b/best` follows `a/best`.
     """
     explicit_name, location = split_name_and_source(text)
     folder = Path(location).expanduser().resolve()

@@ -37,6 +37,7 @@ class WatchedFiles:
             if hash_files(stamps) != self.hash:
                 return True
         except FileNotFoundError:
+            # A file vanished while it was read. That is a change, unless the whole folder has been deleted.
             return self._folder.exists()
         self._stamps = stamps
         return False

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 # Each column's cells, by the column's name. A cell is a string, or a list of strings such as a sentence's words.
 Columns = dict[str, list[Any]]
 
-# Python 3.11 raises RecursionError by about this depth, and later versions only at twice the depth. A limit of our own
-# on how deeply a cell's lists are nested makes them all refuse the same files.
+# How deeply a cell's lists may be nested. Python 3.11 raises RecursionError by about this depth, and later versions
+# only at twice the depth. With a limit of our own, every version of Python refuses the same files.
 _MAX_LIST_DEPTH = 500
 
 

@@ -3,9 +3,10 @@
 A *study* is a run's settings. Every command that reads a corpus calls `load_corpora`, and `_load_corpus` lists the
 steps.
 
-A *piece* is the text of one file, or the part of it that has one language and split. A *unit* is "word" or "sentence":
-what a table's rows are. A *task* is a probing task such as `pos`, which reads a column of labels. The *store* is the
-folder of vectors and results.
+- A *piece* is the text of one file, or the part of it that has one language and split.
+- A *unit* is "word" or "sentence": what a table's rows are.
+- A *task* is a probing task such as `pos`, which reads a column of labels.
+- The *store* is the folder of vectors and results.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -166,7 +167,10 @@ def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Un
 
 
 def _merge_repeated_splits(splits: Sequence[Split]) -> list[Split]:
-    """Merge the tasks of splits that a study loads more than once. Raise if two different tables share a name."""
+    """Merge the tasks of a split that is loaded twice, as when a study lists one corpus for `pos` and again for `ner`.
+
+    Raise if two different tables share a name.
+    """
     merged: dict[tuple[str, ...], Split] = {}
     for split in splits:
         key = (split.corpus, split.language, split.name, split.unit)
@@ -272,7 +276,8 @@ def _split_languages(
 def _read_other_languages(source: CorpusSource, chosen_languages: Sequence[str]) -> PiecesByLanguage:
     """Read the languages of a user's own corpus that `--language` left out.
 
-    They take part in making the splits, so that a language's splits do not depend on which others were asked for.
+    Translations of a sentence must go to the same split. So these languages take part in making the splits, and a
+    language's splits do not depend on which others were asked for.
     """
     settings = source.settings
     is_local = settings.source == IN_MEMORY or Path(settings.source).expanduser().exists()

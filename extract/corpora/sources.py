@@ -63,7 +63,8 @@ class CorpusSource:
         if isinstance(self.settings.data, LoadedData):  # DataFrames or data sets, given from Python.
             return list(self._read_in_memory(self.settings.data))
         source = self.settings.source
-        if source == IN_MEMORY:  # The settings of an earlier call, without its table.
+        # These are the saved settings of an earlier call that was given a DataFrame or a data set. They do not hold it.
+        if source == IN_MEMORY:
             raise ProbestoreError(
                 f"{self.settings.name} was given in memory. Repeat that call, or give --data its file."
             )
@@ -109,7 +110,8 @@ class CorpusSource:
             for file, split in zip(files, splits, strict=True):
                 yield self._read_data_file(file, language, split)
             if "train" not in splits and not self.request.compares_languages:
-                # Train was not asked for, but the other splits' sentences and labels are compared with it.
+                # Train was not asked for. It is read only for statistics, such as test's overlap with it, so a failed
+                # download is no error.
                 with suppress(DownloadError):
                     yield self._read_data_file(fetch_split(language, "train"), language, "train")
 
@@ -276,7 +278,7 @@ class CorpusSource:
             requested = self.settings.languages[0]
             with suppress(UnknownNameError):
                 return resolve_language(requested, [name])  # The same language keeps the path's spelling.
-            # A folder named by another language's code keeps that name, so `choose_languages` will raise.
+            # A folder `hau` with `--language swa` keeps the name `hau`, and `choose_languages` then raises.
             is_language_folder = len(name) == 3 and iso_code(name) and not path.is_file()
             if not is_language_folder:
                 return requested

@@ -150,7 +150,7 @@ def find_supported_tasks(
             continue
         expected_unit = unit or task.stored_units[0]
         unlabelled_pieces = [piece for piece in pieces if not _has_column(piece, expected_unit, task.column)]
-        # A user's own task may read a rare CoNLL-U feature, which one split can lack.
+        # A user's own task may read a rare CoNLL-U feature, so it is kept even if one split lacks the column.
         is_user_task = task.is_column or task.name in study.task  # `study.task` has the tasks that the user defined.
         if unit and (is_user_task or not unlabelled_pieces):
             # This raises if the task needs a further column that the corpus lacks.

@@ -40,8 +40,8 @@ def check_is_language(piece: Piece, runs_words: bool) -> None:
     """Raise if a piece's text cannot be natural language, and warn of sentences that look wrong.
 
     This happens when the wrong column was read, or when a corpus is distributed without its text. `runs_words` says
-    whether the model will be given the words. If not, and the sentences hold text that the words lack, only the
-    sentences are checked.
+    whether the model will be given the words. The words are checked if there are any, with one exception: the model
+    will be given the sentences, and those hold text that the words lack, as in a treebank whose words are all `_`.
     """
     sentences = piece.parsed.sentences
     words = piece.parsed.words

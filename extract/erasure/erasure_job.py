@@ -1,8 +1,11 @@
 """`ErasureJob`: all that `erase` needs to know about one model on one task in one language, short of running it.
 
-That is which results there are to compute, the tokenised text, and the *notes*: the facts and warnings that are stored
-beside the losses. A *result* is the stored table of losses for one layer and seed, and its *slot*, or key, says which.
-The *study* is the command's settings. An *eraser* is the linear map that removes a label from hidden states.
+It lists the results to compute, tokenises the text, and makes the notes.
+
+- A *result* is the stored table of losses for one layer and seed. Its *slot*, or key, says which layer and seed.
+- The *notes* are the facts and warnings that are stored beside the losses.
+- The *study* is the command's settings.
+- An *eraser* is the linear map that removes a label from hidden states.
 
 A causal model (`model_info.decoder`) predicts each next subword. A masked model predicts the subwords of masked words,
 and each seed masks other words. A *passage* is one input: a sentence, or a window of a long one.
@@ -67,8 +70,8 @@ class ErasureJob:
     def _choose_result(self, repository: Repository, key: Slot, settings: dict[str, Any]) -> Result:
         """Return the result for the requested precision. Under `auto`, it may be the one for fp32.
 
-        The fp32 result is returned if only it is stored, or if `auto` once chose 16 bits for a model that now needs
-        fp32, as one does when it is to be compared with a nearly equal model.
+        That is so in two cases. Either only the fp32 result is stored, or the stored `auto` result ran in 16 bits and
+        the model now needs fp32, as it does once it is to be compared with a nearly equal model.
         """
         precision = self.source.study.precision
         as_requested = self.erasing.fits.cell(key, settings=settings | {"precision": precision})

@@ -4,10 +4,10 @@ An eraser changes the states as little as it can, so that no linear probe can re
 them. `Moments` gathers the sums that this needs. They give a `WhitenedSpace`, in which the states have unit variance in
 every direction. There, the directions that covary with the label are projected out.
 
-The tests compare this module with the concept-erasure library. Unlike there, several concepts share one covariance
-matrix, and an eraser can be given any *rank*, which is the number of directions that it removes. The baselines need
-that, to remove as many directions as the real labels' eraser does. One baseline removes random directions, and the
-other those of a *control task*, which gives each word type a random label.
+The tests compare this module with the concept-erasure library. Here, unlike in that library, several concepts share
+one covariance matrix, and an eraser can have any *rank*, which is the number of directions that it removes. A baseline
+needs the same rank as the real labels' eraser. One baseline removes random directions, and the other those of a
+*control task*, which gives each word type a random label.
 """
 
 from collections.abc import Hashable, Mapping
@@ -16,10 +16,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-# A variance below this fraction of the largest is only rounding, as in the direction that a layer norm leaves empty.
+# A variance below this fraction of the largest is only rounding, as in the one direction in which a layer norm's
+# output cannot vary.
 _MIN_RELATIVE_VARIANCE = 1e-12
 _MIN_CORRELATION = 1e-6  # A direction that is less correlated with the label is not erased.
-_RANDOM_DIRECTIONS_STREAM = 2  # Joined to a seed, it keeps these draws apart from the seed's other draws.
+# Given to the generator with the seed, so that the random directions are independent of the seed's other draws.
+_RANDOM_DIRECTIONS_STREAM = 2
 
 
 @dataclass(frozen=True)

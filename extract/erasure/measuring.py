@@ -38,7 +38,7 @@ class Variant:
     """One way to run the model on from the erased layer."""
 
     column: str  # The column that its losses are stored in.
-    seed: int | None = None  # None if it draws nothing, so that all the seeds share it.
+    seed: int | None = None  # None for the intact run and the real eraser, which are the same for every seed.
 
 
 INTACT = Variant("loss")
@@ -130,7 +130,7 @@ class LossMeter:
                         self._add_labelled_states(moments_by_layer[layer], batch, states)
             self._advance(_FITTING_SHARE * len(layers) * _count_tokens(batches) / train.token_count)
         if not all(moments.is_finite for moments in moments_by_layer.values()):
-            model.handle_overflow()  # This raises: either to start over in a wider precision, or because there is none.
+            model.handle_overflow()  # Always raises: `StartOver` to retry in a wider precision, or else an error.
         return {layer: self._make_erasers(moments) for layer, moments in moments_by_layer.items()}
 
     def _add_labelled_states(self, moments: Moments, batch: PassageBatch, states: torch.Tensor) -> None:
@@ -208,7 +208,7 @@ class LossMeter:
     ) -> torch.Tensor:
         """Erase a copy of a layer's states, and run the later layers. Return the last states that have a target.
 
-        An eraser knows only states like those that it was fitted on, so it skips special tokens and unlabelled words.
+        Erasers are fitted only on labelled words, so the states of special tokens and other words are left as they are.
         """
         erased_by_batch = []
         for batch, states in zip(batches, states_by_batch, strict=True):

@@ -1,5 +1,9 @@
 """Turn a split of labelled words into a language model's inputs, for `erase`.
 
+`erase` removes a word label, such as part of speech, from one layer's hidden states, and measures how much worse the
+model then predicts its text. So each position needs its word, whose label is erased, and a *target*: the token to
+predict, on which the loss is measured. A causal model predicts the next token, and a masked model the masked ones.
+
 One input is a *passage*: a sentence, or a window of a sentence that is too long for the model. For each position, it
 records which word the subword belongs to, and what the model must predict there. A word is known by its row in the
 split's table. Passages start out set up for a causal model, and `Passage.mask_words` converts them for a masked one.
@@ -23,7 +27,7 @@ from probestore.extract.models.tokenizers.subwords import Subwords, Windows
 MASKED_SHARE = 0.15  # The proportion of words that a masked model must predict.
 NO_WORD = -1  # In place of a word's row, for a special token, for padding, or where nothing is predicted.
 _WORDS_AT_ONCE = 32_768  # Bounds the memory that tokenising takes.
-_MASK_STREAM = 1  # Joined to a seed, it keeps the mask's draws apart from the seed's other draws.
+_MASK_STREAM = 1  # Given to the generator with the seed, so that the mask is independent of the seed's other draws.
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,8 @@ class TokenisedSplit:
 
     words: pd.DataFrame  # With the columns `sentence`, `text` and `gold`, which is the label.
     passages: Sequence[Passage]
-    tokenizer_counts: Counter[
-        str
-    ]  # What the `audit` command counts, such as unknown tokens. Warnings are made from these.
+    # What the `audit` command counts, such as unknown tokens. Warnings are made from these.
+    tokenizer_counts: Counter[str]
 
     @cached_property
     def is_labelled(self) -> NDArray[np.bool_]:
@@ -142,7 +145,9 @@ def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -
     # Compare each word with the one before it.
     is_new_sentence = np.diff(sentence_of_row[rows]) != 0
     is_new_window = np.diff(windows.window[rows]) != 0
-    repeats_window = np.diff(windows.start[rows]) < 0  # The position goes back, so the same input has begun again.
+    # Two successive windows of a long, repetitive sentence can have the same tokens, and so the same number. The only
+    # sign of the second is then that a word starts at an earlier position than the word before it.
+    repeats_window = np.diff(windows.start[rows]) < 0
     passage_starts = np.flatnonzero(is_new_sentence | is_new_window | repeats_window) + 1
     for passage_rows in np.split(rows, passage_starts):
         ids = np.array(windows.ids[windows.window[passage_rows[0]]])
@@ -150,7 +155,8 @@ def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -
         word_rows = np.full(len(ids), NO_WORD)
         for row, start, stop in spans[::-1]:  # Backwards, so that a shared subword ends up with the first word.
             word_rows[start:stop] = row
-        # Each position's target is the next token. The last position has none.
+        # Each position's target is the next token. The last position has none: the 0 only fills the array, and
+        # the NO_WORD in `target_rows` keeps that position out of the loss.
         yield Passage(ids, word_rows, spans, np.append(ids[1:], 0), np.append(word_rows[1:], NO_WORD))
 
 

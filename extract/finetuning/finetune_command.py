@@ -1,9 +1,12 @@
 """The `finetune` command: fine-tune each of a study's models on each of its word tasks.
 
-A *study* is the command's settings, and a *word task* gives each word a label, as `pos` does. Each training run leaves
-a model folder under `--out`, and one *result*: its predictions on dev and test, as a folder in the *store*, which a
-`Repository` reads and writes. A result's *slot*, or key, says which model, corpus, language and seed it is about.
-`tuning.fits` is the kind of result that holds these predictions; it holds no model.
+Each training run leaves a model folder under `--out`, and one result.
+
+- A *study* is the command's settings, and a *word task* gives each word a label, as `pos` does.
+- The *store* is the folder of vectors and results, which a `Repository` reads and writes.
+- A run's *result* is its predictions on dev and test, as a folder in the store. Despite its name, `tuning.fits` is
+  this kind of result, and holds no fitted model.
+- A result's *slot*, or key, says which model, corpus, language and seed it is about.
 
 `extract/jobs/runner.py` calls the methods of `Finetune`. `analysis/analyses/finetune.py` holds the settings, and
 afterwards scores the stored predictions.
@@ -83,9 +86,11 @@ class Finetune(ModelCommand[_FinetuneStep]):
         settings |= model.settings
         settings["data"] = [data.fingerprint(name) for name in SPLITS]  # Hashes of the text and labels.
         stored_runs = self._stored_runs()
-        # `at` copies the slot with this seed. `slot_of_seed` keeps the seedless slot of a run in an older store.
+        # `at` copies the slot with this seed. An older store may hold this seed's run under a slot with no seed, and
+        # `slot_of_seed` then returns that slot, so that the run is found.
         key = self.repository.slot_of_seed(data.result_key(model.name).at(seed=self.study.seed), stored_runs)
-        # The remaining settings need the tokenizer. If that is out of reach, as offline, a finished run stays finished.
+        # The remaining settings need the tokenizer. If it cannot be loaded, as when offline, take the latest stored run
+        # that matches the settings so far.
         latest = _find_latest_run(stored_runs, key, settings)
         if latest and not model.tokenizing.can_load():
             return latest.result
@@ -113,7 +118,8 @@ class Finetune(ModelCommand[_FinetuneStep]):
         (result,) = missing
         with lock(self._out, step.default_folder.name):
             folder = self._folder_for(step)
-            # The model may only have been moved aside, or another process may have finished the run meanwhile.
+            # There is nothing to compute if the model had only been moved to `.earlier/` to make room for another
+            # run's, or if another process finished this run while this one waited for the lock.
             if folder.restore() and result.is_done(self.repository.path):
                 return
             tokens = Tokens.from_identity(result.settings)  # As `_plan_result` chose them.
@@ -138,6 +144,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
             description = f"Fine-tuning {model.name} on {data.test.language}"
             tagger.train(words["train"], words["dev"], folder.workspace, description)
             tagger.save(folder.workspace / "best")
+            # Raise if the pretrained model's files were overwritten during training.
             model.source.model.require_unchanged()
             folder.move_in(folder.workspace / "best")
         return pd.concat([tagger.predict(words[name], folder.workspace).assign(split=name) for name in SCORED_SPLITS])

@@ -69,6 +69,7 @@ def choose_folder(result: Result, default_path: Path, stored_runs: Iterable[Stor
     seed_by_address = {run.result.address: run.result.settings["seed"] for run in stored_runs}
     seed_by_address[result.address] = seed
     run_in_default = _read_marker(default_path)
+    # It is taken if it holds another seed's model. A model whose run is not in the store counts as seed 0.
     is_default_taken = bool(run_in_default) and seed_by_address.get(run_in_default, 0) != seed
     path_with_seed = default_path.with_name(f"{default_path.name}-seed{seed}")
     path = path_with_seed if is_default_taken or _read_marker(path_with_seed) else default_path

@@ -148,7 +148,8 @@ class Tagger:
             )
             trainer.add_callback(_ProgressCallback(description, progress_bar))
             trainer.train(resume_from_checkpoint=_find_last_checkpoint(workspace))
-        # The optimiser holds two more copies of the weights. Its trainer has reference cycles, so they need collecting.
+        # The optimiser's state is twice the size of the weights. The Trainer that holds it has reference cycles, so
+        # `del` alone would not free it.
         del trainer
         freeing.free_networks()
 

@@ -5,8 +5,8 @@ a job takes its vectors from an *encoder*. An import runs as an ordinary extract
 vectors in place of running a model. So the vectors are stored, resumed and versioned like a model's. `importing.py`
 checks them first, and then builds these.
 
-The store shows only the *current* version of each name. Any other is *set aside*: hidden, until `prune` deletes it. An
-`Update` lists what a command makes current.
+Importing other vectors under the same name makes a new version of that import. The store shows only the *current*
+version. Any other is *set aside*: hidden, until `prune` deletes it. An `Update` lists what a command makes current.
 """
 
 from collections.abc import Iterator, Sequence
@@ -116,7 +116,7 @@ class ImportExtraction(Extraction):
     def run(self, jobs: Sequence[Job]) -> None:
         """Write all the splits, hidden from other commands, and make them current unless any has failed."""
         update = self._update_for(jobs)
-        # Until the vectors are current they count as set aside, so `using` has to make `prune` wait.
+        # Until the vectors are current they count as set aside, and `prune` could delete them. `using` makes it wait.
         with (
             self.repository.using(passes=[job.key for job in jobs]),
             self.repository.writing(update, announce=False) as writer,
@@ -127,10 +127,10 @@ class ImportExtraction(Extraction):
         self._warn_of_earlier_splits(update)
 
     def _warn_of_earlier_splits(self, update: Update) -> None:
-        """Warn if the new splits have joined others that may come from a different encoder."""
+        """Warn if, say, a new test split now stands beside an earlier import's train, perhaps from another model."""
         stored_imports = self.repository.versions.imports
         for name, new_hashes in update.imports.items():
-            if _WHOLE_SOURCE in new_hashes:  # Then only splits of the very same vectors can join.
+            if _WHOLE_SOURCE in new_hashes:  # Then the store keeps earlier splits only if from the same vectors.
                 continue
             current_hashes = stored_imports[name][0]  # The current version comes first.
             earlier_splits = [split for split in SPLITS if split in current_hashes and split not in new_hashes]

@@ -3,9 +3,11 @@
 The vectors are opened as a `VectorSource`, matched to the corpus's words or sentences, and read once to check and hash
 them. Only then are they written, by the classes in `import_extraction.py`.
 
-The *store* is the folder of vectors and results, and a `Repository` writes it. The `Study` holds the command's
-settings. A *unit* is what has a vector: a word or a sentence. A *pooling*, such as `mean`, names how a model's subwords
-become one vector; for imported vectors it is only a label. A *job* writes one split's vectors.
+- The *store* is the folder of vectors and results, and a `Repository` writes it.
+- The `Study` holds the command's settings.
+- A *unit* is what has a vector: a word or a sentence.
+- A *pooling*, such as `mean`, names how a model's subwords become one vector. For imported vectors it is only a label.
+- A *job* writes one split's vectors.
 """
 
 from collections.abc import Sequence
@@ -98,7 +100,7 @@ def import_vectors(
 
 
 def _open_source(vectors: Any) -> VectorSource:
-    """Return the reader for the format that the user's vectors are in. A new format gets its turn here."""
+    """Return the reader for the format that the user's vectors are in. Add the test for a new format here."""
     paths = find_files(vectors)
     if any(map(_is_hdf5, paths)):
         return NeuroxActivations(paths)
@@ -210,11 +212,13 @@ def _require_finite(
 def _hash_whole_source(source: VectorSource, matched_splits: Sequence[MatchedSplit]) -> str:
     """Return a hash of all the given vectors if `--split` takes only some of them, and otherwise "".
 
-    The store then lets later splits join these only if they were chosen from the same vectors.
+    With it, splits that are imported one at a time, such as train and later test, count as one import only if they
+    were chosen from the same vectors.
     """
     settings = matched_splits[0].split.settings
     has_spare_rows = source.row_count != sum(len(matched.rows) for matched in matched_splits)
-    # Under --max-train-sentences, even a file for a single split has spare rows.
+    # Under --max-train-sentences, even a file for a single split has unused rows, so those do not show that the vectors
+    # cover other splits.
     if not settings.splits or not has_spare_rows or settings.max_train_sentences:
         return ""
     hasher = xxhash.xxh3_64()

@@ -20,7 +20,7 @@ from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
 from probestore.extract.corpora.text_files import format_excerpt
 
 _ROWS_SHOWN = 4
-# The words are taken to be in the first column that has this share of the most varied column's distinct words.
+# The words are taken to be in the first column whose count of distinct words is at least this share of the highest.
 _MIN_RELATIVE_VARIETY = 0.8
 
 

@@ -80,7 +80,7 @@ def _find_label_columns(grid: Grid, word_column: int) -> list[int]:
     """Return the columns after the words that hold more than placeholders."""
     later = list(range(word_column + 1, len(grid.columns)))
     if len(later) == 1 and not kinds.is_all_placeholders(grid.columns[-1]):
-        return later  # If it is the only column of labels, it may label only a few words.
+        return later  # The only column of labels is kept even if most of its cells are placeholders.
     return [index for index in later if not kinds.is_mostly_placeholders(grid.columns[index])]
 
 
@@ -116,8 +116,8 @@ def _find_entity_candidates(grid: Grid, span_columns: Sequence[int], request: Re
         return [grid.header_positions["ner"]]
     candidates = [index for index in span_columns if not kinds.holds_chunks(grid.columns[index])]
     if not candidates and request.requires("ner"):
-        candidates = list(span_columns)  # The user says that there are entities, so chunks have to serve.
-    # A column that is all O competes with no other.
+        candidates = list(span_columns)  # The user asked for `ner`, so accept even phrase tags such as B-NP.
+    # A column that is all O is chosen only if no candidate marks any entity.
     with_entities = [index for index in candidates if any(map(has_span_prefix, grid.columns[index]))]
     return with_entities or candidates[:1]
 
@@ -158,7 +158,7 @@ def _guess_pos_column(
     if not tag_columns:
         return None
     likely_columns = [index for index in tag_columns if index not in lemma_columns]
-    # Beside other labels, a column has to look like parts of speech, unless the user says that there are some.
+    # Beside other labels, a column has to look like parts of speech, unless the user asked for `pos`.
     if not request.requires("pos"):
         likely_columns = [index for index in likely_columns if kinds.looks_like_pos(columns[index])]
     if likely_columns == [tag_columns[0]]:

@@ -68,7 +68,7 @@ def find_word_roles(columns: Columns, request: ReadRequest) -> Roles:
     if holds_entity_tags(columns[tag_column], request.settings.outside_tag):
         roles.setdefault("ner", tag_column)
     elif not roles or request.requires("pos"):
-        # Beside entity tags, a column that only calls itself tags could be anything, so it is `pos` only on request.
+        # Beside a `ner` column, one that is just named `tags` could hold anything, so it is `pos` only on request.
         roles.setdefault("pos", tag_column)
     return roles
 

@@ -38,8 +38,11 @@ def find_invalid_entity_tags(tags: Iterable[str], outside_tag: str | None = None
 def holds_entity_tags(tags: Iterable[str], outside_tag: str | None = None) -> bool:
     """Return whether a column is meant to hold entity tags, even if some of its labels are invalid.
 
-    It is if most of its labels are entity tags. It also is if only one distinct label is not, since that label is then
-    the file's own spelling of O.
+    Either of two things shows that:
+
+    - Most of its labels are entity tags.
+    - Some label starts with `B-` or `I-`, and exactly one distinct label is invalid. That label, such as `0` or `_`, is
+      taken to be the file's own spelling of O.
     """
     counts = Counter(tag for tag in tags if tag)
     invalid_tags = find_invalid_entity_tags(counts, outside_tag)
@@ -58,6 +61,8 @@ def explain_invalid_entity_tags(tags: Sequence[str], invalid_tags: Sequence[str]
     if len(invalid_tags) == 1 and "O" not in tags:
         remedy = f"If it marks the words outside entities, pass --outside-tag={shlex.quote(invalid_tags[0])} to say so"
     elif all(tag.isdigit() for tag in invalid_tags):
+        # A Hugging Face data set stores tags as class numbers. The Parquet file that it writes also records each
+        # number's name, such as B-LOC, but a CSV or JSON export has only the numbers.
         remedy = "Export the tags by name, or as the Parquet of a data set, which keeps the names of its numbers"
     else:
         remedy = f"Correct the tags{other_remedy}"

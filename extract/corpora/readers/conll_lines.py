@@ -85,7 +85,8 @@ def looks_like_conll(lines: Sequence[str]) -> bool:
     tagged_count = sum(any(map(is_known_tag, row[1:])) for row in rows if len(row) <= _MAX_TAGGED_WORD_FIELDS)
     if 2 * tagged_count > len(rows):
         return True
-    # With unknown tags, the shape must tell. A table with an empty row has that shape too, but its cells hold spaces.
+    # If the tags are unknown, go by the shape: lines of equal width, with sentence breaks among them. A table of texts
+    # with an empty row has that shape too, but its cells hold spaces.
     width = find_usual_width(rows)
     regular_count = sum(len(row) == width and " " not in "".join(row) for row in rows)
     is_regular = regular_count > _MIN_SHARE_OF_REGULAR_ROWS * len(rows)
@@ -96,6 +97,7 @@ def find_last_column_labels(rows: Sequence[Sequence[str]], width: int) -> set[st
     """Return the values of the last field that are surely labels, and not the end of a title or a header."""
     counts = Counter(row[-1] for row in rows)
     labels = {label for label, count in counts.items() if count > 1}
+    # A value that recurs is a label. In a short file a label may occur only once, so any full row's last field counts.
     if len(rows) < _MIN_ROWS_FOR_LABELS_TO_RECUR:
         labels |= {row[-1] for row in rows if len(row) == width and row[-1].lower() not in _LABEL_HEADERS}
     return labels
@@ -176,7 +178,7 @@ def _is_word_line(line: str, width: int, known_labels: Collection[str], file_has
     if fields[0].isdigit():  # A word's number.
         return True
     if len(fields) == 1:
-        # A word that is fused with its tag counts, so that it is reported rather than skipped as a title.
+        # A line such as `BoatsNOUN`, which lacks its separator, is to be reported as malformed, not skipped as a title.
         return any(fields[0].endswith(label) for label in known_labels)
     tags = fields[1:] if len(fields) == width else fields[-1:]
     # Parts of speech count only in capitals here, since a title may contain a word such as "part".

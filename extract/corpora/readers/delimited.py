@@ -162,7 +162,9 @@ def _strip_after_closing_quotes(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _quotes_merge_rows(path: Path, csv_rows: list[Row], literal_rows: list[Row], separator: str) -> bool:
-    """Return whether a quoted field that runs over several lines is really several rows, two of which have a quote.
+    """Return whether a quoted field that runs over several lines is really several rows.
+
+    That happens when one row has a literal quotation mark at the start of a cell, and a later row has another.
 
     `csv_rows` and `literal_rows` are the two readings of the file. The second has exactly one row for each line. Raise
     if a tab-separated file could be read either way.

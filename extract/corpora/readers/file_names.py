@@ -128,7 +128,8 @@ def find_data_files(folder: Path) -> list[DataFile]:
     unrecognised_files = [
         file for file in _group_shards(unrecognised_paths) if _guess_split(file) and _holds_tagged_words(file.paths[0])
     ]
-    # These two kinds are read only for a split that no plainer file holds, and not beside files that name no split.
+    # A compressed file, or one with an unknown extension, is read only if no file so far has its split: `train.txt.gz`
+    # is skipped beside `train.txt`. None is read beside files that all name no split, such as `corpus.csv`.
     for fallback_files in (compressed_files, unrecognised_files):
         covered_splits = {_guess_split(file) for file in files}
         if covered_splits != {None}:

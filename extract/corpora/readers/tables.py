@@ -139,7 +139,8 @@ def _starts_with_header(
 ) -> bool:
     """Return whether the first row is a header.
 
-    It is if two of its cells are names of columns. One is enough if it stands above labels, and is none of them.
+    A header has two cells that are known names of columns. One such cell is enough if it heads a column of labels and
+    does not recur in that column, as `label` above `sport` and `travel`.
     """
     first_cells = rows[0].cells[: len(declared_names)]
     names = [*declared_names, *header_names]
@@ -211,7 +212,7 @@ def _find_header_by_shape(rows: Sequence[_FilledRow]) -> int:
     """Return the index of the first row that fills about as many cells as most rows do. A title fills fewer."""
     filled_counts = [row.filled_count for row in rows[:ROWS_TO_SEARCH_FOR_HEADER]]
     usual_count, _ = Counter(filled_counts).most_common(1)[0]
-    # One column may lack a name, as a saved index does.
+    # One column may lack a name, as the index does in a CSV file that pandas wrote.
     min_filled = usual_count - 1 if usual_count > 2 else usual_count
     return next(index for index, count in enumerate(filled_counts) if count >= min_filled)
 

@@ -65,7 +65,8 @@ def parse_table(table: Table, origin: object, request: ReadRequest) -> ParsedTex
 def _find_text_column(columns: Columns) -> str | None:
     """Return the column to run the model on, by its name, or None.
 
-    If there is both a column of texts and a column of words, the words are taken only if they spell out those texts.
+    If there is both a column of texts and a column of words, the words are taken where they seem to be those texts,
+    divided into words. That is judged by the table's shape, and not by comparing the two.
     """
     text_column = find_column(columns, *headers.TEXT)
     word_list_column = find_column(columns, *headers.WORD_LIST)
@@ -74,7 +75,8 @@ def _find_text_column(columns: Columns) -> str | None:
         return word_list_column or word_column
 
     if word_list_column and holds_lists(columns[word_list_column]):
-        # Lists with no tags are the user's own preprocessing, which may have left nothing of some texts.
+        # With no lists of tags beside them, the lists of words may be the user's own preprocessing, such as removing
+        # stop words. If that has left any list empty, the texts are used.
         has_other_lists = any(holds_lists(cells) for name, cells in columns.items() if name != word_list_column)
         if has_other_lists or all(columns[word_list_column]):
             return word_list_column
@@ -118,7 +120,7 @@ def _build_no_text_error(table: Table, origin: object, requested_column: str | N
         missing = requested_column or "text"
         return ProbestoreError(f"{origin} has no column '{missing}'. Name one with --text-column: {names}.")
 
-    # The first row starts a block, and the row below it continues that block.
+    # `first_rows` has the supposed header too, which `block_starts` lacks. Put it in one block with the row below it.
     block_starts = np.concatenate([[True, False], table.block_starts[1:]])
     grid = Grid.from_rows(origin, table.first_rows, block_starts)
     if _is_first_row_data(grid):

@@ -26,7 +26,7 @@ from probestore.store.records import AS_WRITTEN, find_document_column, stored_la
 _STANDARD_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _MULTIWORD_ID = re.compile(r"([1-9][0-9]*)-([1-9][0-9]*)")
 _EMPTY_NODE_ID = re.compile(r"([0-9]+)\.([1-9][0-9]*)")
-_LONGEST_ID = 40  # Python refuses to convert a number of thousands of digits.
+_LONGEST_ID = 40  # In characters. `int` would raise for a field that has thousands of digits.
 _COLUMNS_KEY = "global.columns"  # The comment in which CoNLL-U Plus names its columns.
 _LINES_TO_SEARCH_FOR_COLUMNS = 12
 _TAB_OR_SPACES = re.compile(r"\t| {2,}")
@@ -37,7 +37,8 @@ _NON_LABEL_FIELDS = {"id", "form", "deps", "misc"}
 # The ways in which a `sent_id` begins with its document: a file's name, or a recording's, such as HAU_BC_CONV_01.
 _DOCUMENT_IN_ID = r"^(.+\.(?:html?|txt|xml|eaf)(?=[\d:#_.-])|[A-Z]+_[A-Z]+_[A-Za-z]+_\d+(?=_))"
 _MIN_SHARE_OF_IDS_WITH_DOCUMENT = 0.8
-# Each distinct key becomes a column over the whole file, so their number is limited. The essential ones are exempt.
+# The key of each `key=value` feature or comment becomes a column over the whole file, so the number of columns is
+# limited. `_ESSENTIAL_COLUMNS` are kept even beyond that limit.
 _MAX_COLUMNS = 500
 _ESSENTIAL_COLUMNS = ("text", "id", "pos", "ner", "feats")
 

@@ -127,7 +127,8 @@ def parse_word_rows(table: Table, word_column: str, sentence_id_column: str | No
 def _find_key_changes(keys: Iterable[tuple[Any, ...]]) -> list[bool]:
     """Return, for each row's key, whether it differs from the key above.
 
-    An empty part of a key repeats the value above, since a sentence's id may stand beside its first word alone.
+    A key is the row's sentence id, with any language, split and document. An empty part of it repeats the value above,
+    since a file may give a sentence's id only beside its first word.
     """
     changes = []
     previous = None

@@ -18,7 +18,8 @@ from probestore.store.hashing import digest
 from probestore.store.records import documents_by_sentence, find_document_column, word_types
 
 HELD_OUT_SHARES = {"dev": 0.1, "test": 0.2}  # Of the sentences.
-# If they leave too few groups to fill the splits, the constraints are dropped from the last. Translations never are.
+# If there are too few groups to give each split one, `documents` is dropped, and then if need be `duplicates`.
+# `translations` is never dropped.
 _CONSTRAINTS = ("translations", "duplicates", "documents")
 
 
@@ -100,7 +101,7 @@ def _build_constraint_table(parsed: ParsedText, text_number: int) -> pd.DataFram
     normalised_texts = word_types(sentences).str.casefold().str.split().str.join(" ")
     if "id" in sentences:
         ids = sentences["id"].replace("", None)
-        # An id that occurs in several documents numbers each document's sentences afresh.
+        # If an id occurs in several documents, each document numbers its sentences afresh, so add the document's name.
         if (documents.groupby(ids).nunique() > 1).any():
             ids = documents.fillna("") + " " + ids
         keys = ids.fillna(normalised_texts)
@@ -120,13 +121,15 @@ def _build_constraint_table(parsed: ParsedText, text_number: int) -> pd.DataFram
 def _find_boilerplate(constraints: pd.DataFrame, train_share: float) -> pd.Series:
     """Return which sentences are lines such as "Read more.", whose duplicates chain many documents together.
 
-    They count only if they make a group too large even for train, and separating them from their documents mends that.
+    Such lines are reported only if the largest group is too large even for train, and would fit once they are
+    separated from their documents.
     """
     document_counts = constraints.groupby("duplicates")["documents"].transform("nunique")
     no_sentences = pd.Series(False, constraints.index)
     if not (document_counts > 1).any():
         return no_sentences
-    # Text that only two documents share may be one document twice, so it is the last to be separated.
+    # Try separating nothing, then lines in three documents or more, then lines in two. Those come last, because two
+    # documents that share text may be copies of one.
     for is_boilerplate in (no_sentences, document_counts > 2, document_counts > 1):
         relaxed = constraints.assign(documents=constraints["documents"].mask(is_boilerplate))
         largest_group_share = np.bincount(_find_groups(relaxed)).max() / len(constraints)
@@ -167,7 +170,7 @@ def _assign_groups(
     smallest_split_size = max(1, int(min(HELD_OUT_SHARES.values()) * sizes.sum()))
     oversize = np.maximum(sizes, smallest_split_size)
     has_boilerplate = is_boilerplate.groupby(groups).any().to_numpy()
-    order = np.lexsort([shuffle_keys, oversize, has_boilerplate])  # The last key matters most.
+    order = np.lexsort([shuffle_keys, oversize, has_boilerplate])  # Sorts by `has_boilerplate` first.
     share_before_group = (np.cumsum(sizes[order]) - sizes[order]) / sizes.sum()
 
     splits = np.full(len(sizes), "train")
