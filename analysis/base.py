@@ -3,9 +3,10 @@
 An analysis plans results, computes them, and declares how they are shown. The engine in `engine/` does the rest: it
 skips the results that are stored, runs the others on workers, and writes them to the store.
 
-The *store* is the folder of vectors and results. A result's *address* is its path there, a hash of all that determines
-it, and a *fingerprint* is a hash that identifies some stored vectors or labels. *Fits* are results that hold a costly
-step's output, such as a probe's predictions, and not the fitted probe. A *study* is a run's settings.
+- The *store* is the folder of vectors and results.
+- A result's *address* is its path there, a hash of all that determines it.
+- A *fingerprint* is a hash that identifies some stored vectors or labels.
+- *Fits* are results that hold a costly step's output, such as a probe's predictions, and not the fitted probe.
 """
 
 import inspect
@@ -55,9 +56,10 @@ class Analysis(AnalysisBase):
     name, title
         What `--task` and `results` call the analysis, and its heading. Both follow from the class's name by default.
     version
-        Raise it when the scores change. `analyse` then computes older results again. Until then they carry a warning.
+        The version of the analysis's code. Increase it when a change alters the scores. `analyse` then computes the
+        older results again, and until it has, they carry a warning.
     fit_version
-        Raise it too when what is stored in `fits` changes. Until then those results are reused.
+        Increase this too when a change alters what is stored in `fits`. Otherwise the stored fits are reused.
     needs
         What `extract` must store for it.
     dimensions
@@ -115,10 +117,11 @@ class Analysis(AnalysisBase):
     languages_share_sentences: ClassVar[bool] = False
     # Whether its scores are statistics that extraction recorded, rather than stored results.
     from_figures: ClassVar[bool] = False
-    # A key that only this analysis's results have in their notes (the facts kept beside their tables). It identifies
-    # them under any task's name.
+    # The name of a note (a fact kept beside a result's tables) that only this analysis's results have. Probing sets
+    # it, so that the results of a user's own task, such as `sentiment`, are known to be probing results.
     recognised_by: ClassVar[str] = ""
-    # The name of a column that is true in the rows that `--best` and the curves keep.
+    # The name of a column that is true in the rows that `--best` and the curves keep. Similarity, for example, keeps
+    # only the rows that compare corresponding layers.
     main_rows: ClassVar[str] = ""
     # Whether it reads pairs of models, such as a model and its base, as `model_pairs.py` gives them.
     spans_models: ClassVar[bool] = False
@@ -158,7 +161,10 @@ class Analysis(AnalysisBase):
 
     @property
     def chosen_by(self) -> str:
-        """A metric that chooses the layer in place of `best`, even for stored results, whose `notes.dev` has it."""
+        """The name of a metric, such as `selectivity`, that chooses the layer in place of `best`, or "" for none.
+
+        It also applies to results that are already stored, if their dev scores (`notes.dev`) include that metric.
+        """
         return ""
 
     @property
@@ -212,18 +218,25 @@ class Analysis(AnalysisBase):
         return False
 
     def for_selection(self, selection: Selection) -> Self:
-        """Return the analysis to plan with. Override this if its declaration depends on what is stored."""
+        """Return the analysis to plan with. Override this if its declaration depends on what is stored.
+
+        Probing does so for a task whose stored labels decide the metric, such as R² for numbers.
+        """
         return self
 
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
-        """Return the analysis with the settings that the store's content chose filled in, for the study's record.
+        """Return the analysis as the study's record should describe it, so that the run can be repeated.
 
-        `languages` has the key of each of one corpus's scores, with the languages that the score read.
+        Override this to fill in settings that depended on what was stored, such as which languages a group held.
+        `languages` has a pair for each score of one corpus: its key, and the languages whose vectors it read.
         """
         return self
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Return light work that brings stored scores up to date from the store alone. Every `analyse` ends with it."""
+        """Return light work that brings stored scores up to date from the store alone. Every `analyse` ends with it.
+
+        For example, a fine-tuned model's run is scored again when the best probe that it is compared with changes.
+        """
         return []
 
     def describe(self, entry: StoredResult) -> Iterable[str]:
@@ -267,7 +280,7 @@ class Analysis(AnalysisBase):
         inputs
             The fingerprints of the hidden states and labels that it reads, and the addresses of other results.
         *further
-            Any other values that it depends on.
+            Any other values that it depends on, such as the keys of other layers that it reads.
         fit
             Whether the result belongs in `fits`, and not among the scores.
         """
@@ -388,7 +401,8 @@ def _recorded_settings(analysis: Analysis, further: tuple[Any, ...]) -> dict[str
     # The analysis's version covers the code of its best-layer rule, even if that rule is one of the settings.
     code_in_settings = code_identity([value for value in settings.values() if not isinstance(value, Best)])
     code_in_further = code_identity(further)
-    # These are added only if there is code of the user's, so that all other addresses stay as they are stored.
+    # These are added only if a setting or a further value holds the user's own class or function. Adding them always
+    # would change every address, and so hide the results that are already stored.
     if code_in_settings:
         recorded[ANALYSIS_SETTINGS]["code in settings"] = code_in_settings
     if code_in_further:

@@ -24,7 +24,8 @@ from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import KINDS
 from probestore.store.query import DESCRIPTIVE
 
-# A setting with one of these names, or its plural, would take over a keyword of `analyse`, or relabel the results.
+# A setting with one of these names, or its plural, would clash with a keyword of `analyse`, or with a column that
+# says what a result is about, such as its `layer`.
 _RESERVED_NAMES = {
     "corpus",
     "model",
@@ -42,7 +43,10 @@ _RESERVED_NAMES = {
 
 
 def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
-    """Raise if an analysis's settings or class attributes are invalid. `inherited` lists every analysis's members."""
+    """Raise if an analysis's settings or class attributes are invalid.
+
+    `inherited` has the names of the attributes and methods of the base class, `Analysis`.
+    """
     _check_settings(analysis, inherited)
     if not isinstance(analysis.name, str) or not analysis.name.strip():
         raise ProbestoreError(f"The name of {type(analysis).__name__} must be text.")

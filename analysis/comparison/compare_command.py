@@ -2,9 +2,10 @@
 
 `api.compare` calls this. `pairing.py` says which results can be compared, and `paired_tests.py` makes the table.
 
-A *result* (or *entry*) is a stored folder of scores, and its `slot` is its key: model, corpus, language, layer and so
-on. Its *place* is that key without the model, layer and pooling. The `Repository` reads results, and a `Declaration` is
-an analysis's description of itself as data. A result can be tested only if it keeps its bootstrap *resamples*.
+- A *result* (or *entry*) is a stored folder of scores. It can be tested only if it keeps its bootstrap resamples.
+- Its `slot` is its key: model, corpus, language, layer and so on.
+- Its *place* is that key without the model, layer and pooling.
+- A `Declaration` is an analysis's description of itself as data.
 """
 
 import re
@@ -86,7 +87,7 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
     entries = _read_results(repository, declaration, where)
 
     model_pairs = _pair_models(repository, entries, question, declaration)
-    if not model_pairs:  # Two spellings may have meant one model.
+    if not model_pairs:  # As when both `--model` flags spell the name of one model.
         raise ProbestoreError(_NEEDS_TWO_MODELS)
     _check_layers(repository, _distinct(chain.from_iterable(model_pairs)), question, declaration)
 
@@ -169,7 +170,10 @@ def _distinct(models: Iterable[ModelResults]) -> list[ModelResults]:
 def _find_models(
     repository: Repository, entries: Sequence[StoredResult], name: str, declaration: Declaration
 ) -> list[ModelResults]:
-    """Return what one `--model` means among `entries`. If only other results have it, raise an error that says so."""
+    """Return what one `--model` means among `entries`. Raise if it matches none.
+
+    If the model has results only outside `entries`, such as in another language, the error says so.
+    """
     try:
         return _resolve_model_name(repository, entries, name, declaration)
     except UnknownNameError:

@@ -70,8 +70,8 @@ def compare_all_models(
 def _test_all_pairs(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
     """Test the models against each other at each place, such as a language, or a lone model against its baseline.
 
-    All the p-values are corrected together, because the test scores decide which of them a reader looks at. For the
-    same reason, a pair that was not tested still counts in the correction.
+    All the p-values are corrected together, because a reader picks out the pairs to look at after seeing the test
+    scores, such as the best model against the next. For the same reason, an untested pair counts in the correction.
     """
     is_lone_model = len({entry.slot.model for entry in entries}) == 1
     pairs: list[ResultPair] = []

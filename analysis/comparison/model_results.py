@@ -3,8 +3,9 @@
 A model has a result for each layer and pooling. Results that differ only in those two are *candidates*, of which one
 is chosen. Whatever else a result is about, such as its corpus and language, is its *place*.
 
-A *result* (or *entry*) is a stored folder of tables. Its `slot` is its key, and its `notes` are facts kept beside the
-tables. A `Choice` is the chosen result, with any warnings about how it was chosen.
+- A *result* (or *entry*) is a stored folder of tables.
+- Its `slot` is its key, and its `notes` are facts kept beside the tables.
+- A `Choice` is the chosen result, with any warnings about how it was chosen.
 """
 
 import math
@@ -153,6 +154,7 @@ class ModelResults:
         choice = choose_by_rule(results, self.declaration)
         notes = choice.entry.notes
         # `notes.split` is the split whose scores are shown, and `notes.rank` is the number that chose this result.
+        # If a score on train equals the rank, that score itself chose the layer, as under the rule `Highest`.
         if notes.split == "train" and len(results) > 1:
             estimates = self._reader(choice.entry).estimates.values()
             if any(math.isclose(notes.rank, estimate.value) for estimate in estimates):
@@ -165,8 +167,8 @@ class ModelResults:
         if not at_layer:
             return None
         entry = self._choose(at_layer, by).entry
-        # `if_chosen` holds the warnings for a result that is chosen as the best. Only the one that all its vectors are
-        # the same applies to a layer that was named. The others are about how the layer was chosen.
+        # `if_chosen` holds the warnings for a result that is chosen as the best. Most are about how the layer was
+        # chosen, which does not apply to a named layer. The warning that all its vectors are the same still does.
         warnings = score_warnings.decode(entry.notes.if_chosen)
         return Choice(entry, tuple(warning for warning in warnings if warning.code == score_warnings.SAME_VECTORS.code))
 
@@ -200,7 +202,7 @@ class ModelResults:
 
     @cached_property
     def warnings(self) -> list[ScoreWarning]:
-        """The warnings about the chosen results and their choice, then those about their scores."""
+        """The warnings about the chosen results and how they were chosen, followed by those about their scores."""
         warnings = []
         for choice in self.choices:
             entry = choice.entry
@@ -242,7 +244,7 @@ class ModelResults:
     @property
     def columns_as_baseline(self) -> dict[str, Any]:
         """The few of `columns` that are true of a baseline, whose score is stored in the probe's own result."""
-        has_layer = not self.declaration.metric(self.metric).model_free  # A majority baseline has none, for one.
+        has_layer = not self.declaration.metric(self.metric).model_free  # A majority baseline reads no layer.
         seeds = len(self.estimate.by_seed)
         return {
             "model": self.name,

@@ -42,7 +42,7 @@ def run_paired_tests(
         If None, p-values are corrected among the rows of each metric. Otherwise all the rows are corrected together,
         as part of a family of at least this many tests. A test that was not run counts as one with p = 1.
     with_confounds
-        Whether to add the column `unlike`, which says what else the two models' runs differ in.
+        Whether to add the column `unlike`, which says what else the two models' runs differ in, such as the pooling.
     """
     rows = []
     for pair in pairs:

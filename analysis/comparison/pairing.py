@@ -6,12 +6,13 @@ Two scores can be compared if
 2. they are at one *place*: their keys agree in all but the model, the layer and the pooling (`place_of`);
 3. they were scored on the same items, in the same metric (`why_not_comparable`).
 
-`compare` also needs both to have the same probe. The findings prefer that (`keep_one_probe`), but otherwise pair two
-probes and say that they differ.
+`compare` also needs both to have the same probe. The findings use a probe that the models share if there is one
+(`keep_one_probe`). Otherwise they compare the scores of two different probes, and say so.
 
-A *result* (or *entry*) is a stored folder of scores. Its `slot` is its key, whose columns are *dimensions*, and its
-`notes` are facts kept beside its tables. *Candidates* are results that differ only in layer and pooling, from which the
-best is chosen. A `Declaration` is an analysis's description of itself as data.
+- A *result* (or *entry*) is a stored folder of scores. Its `notes` are facts kept beside its tables.
+- Its `slot` is its key, whose columns are *dimensions*.
+- *Candidates* are results that differ only in layer and pooling, from which the best is chosen.
+- A `Declaration` is an analysis's description of itself as data.
 """
 
 import shlex

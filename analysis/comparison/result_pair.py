@@ -103,7 +103,7 @@ def _confounds_in_choice(first: ModelResults, second: ModelResults) -> Iterator[
     if not (_has_pooling_like(first, second_best) and _has_pooling_like(second, first_best)):
         yield "pooling"
     if first_best.result.version != second_best.result.version:
-        yield "versions of the method"
+        yield "versions of the method"  # Two versions of the analysis's code gave the results.
 
     declaration = first.declaration
     if ranking_metric(first.candidate_sets[0], declaration) != ranking_metric(second.candidate_sets[0], declaration):

@@ -3,10 +3,12 @@
 `api/running.py` calls this. The commands that run a model, such as `finetune`, use `run_in_process` to score what it
 gave. A failure that the user can mend is collected as a message, so that it does not stop the other work.
 
-A *study* is a run's settings. The `Repository` reads and writes the *store*, the folder of vectors and results. A
-*result* is a folder of tables there. Its `slot` is its key (model, language, layer and so on), and its `address` is a
-hash of all that determines it. Under each key the store *shows* one result, and any others are *set aside*: hidden, but
-kept on disk. A *declaration* is an analysis's description of itself, which is stored with its results.
+- A *study* is a run's settings.
+- The *store* is the folder of vectors and results. The `Repository` reads and writes it.
+- A *result* is a folder of tables there. Its `slot` is its key (model, language, layer and so on), and its `address` is
+  a hash of all that determines it.
+- Under each key the store *shows* one result. Any others are *set aside*: hidden, but kept on disk.
+- A *declaration* is an analysis's description of itself, which is stored with its results.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -74,6 +76,7 @@ def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Itera
             follow_up_todo = find_pending(repository.path, all_work(follow_ups))
             failures += _run_and_activate(repository, follow_ups, follow_up_todo, run)
 
+            # A task's new `--task-metric` is recorded even if its scores in that metric were already stored.
             if todo or study.task_metric:
                 writer.record_tasks(_tasks_that_worked(repository, study, plans), is_analysed=True)
             writer.record_studies(_study_records(repository, study, plans))
@@ -128,9 +131,9 @@ def _run_and_activate(
     with repository.writing(Update(results=all_results(plans)), announce=False) as writer:
         if todo:
             writer.prepare()
-        # Declarations come first, so that no result is without one. A plug-in's is always brought up to date, so that
-        # a new title or view needs no new scores. So is a probing task's, whose leading metric follows its settings.
-        # Probing is the built-in analysis that sets `recognised_by`.
+        # Declarations are written before the results, so that no result is without one. Two sorts of analysis have
+        # theirs written even when they have nothing to compute: a plug-in, so that a new title or view needs no new
+        # scores, and a probing task (marked by `recognised_by`), whose leading metric follows its settings.
         for plan in plans:
             analysis = plan.analysis
             if analysis.name in tasks_with_work or analysis.recognised_by or not registry.is_built_in(analysis):
@@ -173,7 +176,7 @@ def _run_with_progress(root: Path, todo: Mapping[str, Pending], study: Study) ->
 def _tasks_that_worked(repository: Repository, study: Study, plans: Sequence[Plan]) -> dict[str, dict[str, Any]]:
     """Return the `[task.NAME]` tables of the user's tasks that gave any score, for the store to remember.
 
-    A column or a metric that cannot work is left out, because it would fail each later `analyse` too.
+    A task that gave no score, as when its column is misspelt, is left out, or it would fail each later `analyse` too.
     """
     worked = set()
     for plan in plans:
@@ -201,6 +204,7 @@ def _refresh_scores(repository: Repository, study: Study, force: bool) -> list[s
     failures = []
     for analysis in cast(list[Analysis], study.every_analysis()):
         work = repository.at_one_moment(analysis.refresh)
+        # Scores that a newer version of the analysis stored must not be replaced by this version's.
         if work and not later_stored_version(repository, analysis):
             failures += run_in_process(repository, analysis, work, force)
     return failures

@@ -2,9 +2,11 @@
 
 Nothing is computed or written here. `analysing.py` runs the plans.
 
-A *study* is a run's settings. A *result*, or *cell*, is a folder of tables in the store. Its `slot` is its key (model,
-language, layer and so on), and its `address` is a hash of all that determines it. Its `inputs` are the fingerprints
-(hashes) of the labels and the groups that it reads. A *group* is one model's stored vectors for one split.
+- A *study* is a run's settings.
+- A *group* is one model's stored vectors for one split.
+- A *result*, or *cell*, is a folder of tables in the store. Its `slot` is its key (model, language, layer and so on),
+  and its `address` is a hash of all that determines it.
+- A result's `inputs` are the fingerprints (hashes) of the labels and the groups that it reads.
 """
 
 from collections.abc import Iterable, Sequence
@@ -90,7 +92,10 @@ def plan_study(repository: Repository, study: Study, force: bool) -> tuple[list[
 
 
 def plan_follow_ups(repository: Repository, study: Study, plans: Sequence[Plan]) -> list[Plan]:
-    """Return the work that could be planned only after `plans` had run: whatever their `Work.then` gives."""
+    """Return the work that could be planned only after `plans` had run: whatever their `Work.then` gives.
+
+    In a cross-validation, for example, the folds can choose their layers only once every layer is scored.
+    """
     selection = Selection(repository, study, study)
     follow_ups = []
     for plan in plans:
@@ -104,9 +109,12 @@ def plan_follow_ups(repository: Repository, study: Study, plans: Sequence[Plan])
 
 
 def later_stored_version(repository: Repository, analysis: Analysis) -> int | None:
-    """Return the newest version among an analysis's stored results, if that is later than the analysis's own."""
-    # `every_result` includes the results that are hidden, and `intact_results` does not. The first is quicker to list,
-    # and usually settles it.
+    """Return the newest version among an analysis's stored results, if that is later than the analysis's own.
+
+    That happens when a newer release of probestore, or of a plug-in, has written to the store. Otherwise return None.
+    """
+    # Only the results that are not hidden count, which `intact_results` lists. But `every_result` is quicker, and
+    # usually shows that there is no later version at all.
     if all(entry.result.version <= analysis.version for entry in repository.every_result(analysis.name)):
         return None
     newest = max((entry.result.version for entry in repository.intact_results(analysis.name)), default=0)
@@ -150,8 +158,8 @@ def _default_analyses(selection: Selection) -> list[Analysis]:
 def _without_mixed_models(selection: Selection, plan: Plan) -> Plan:
     """Return the plan without the work on any model whose vectors come from several sets of weights.
 
-    That can happen if the store does not record which weights a name stands for. Each such model adds a message to
-    `selection.failures`.
+    For example, train and test may have been extracted from two checkpoints under one name, in a store that does not
+    record which weights a name stands for. Each such model adds a message to `selection.failures`.
     """
     inputs: set[str] = set()
     for result in plan.results:

@@ -3,9 +3,9 @@
 No other module talks to the scheduler. Workers read from the store and write to it themselves, so a task is sent only
 addresses, and returns only None or the message of its failure.
 
-The *store* is the folder of vectors and results, and an *address* says where in it a result lies. A *task* here is a
-Dask task, except in `results[0].task`, which names an analysis. The *worker cache* holds values that one piece of work
-leaves in its process for the next.
+The *store* is the folder of vectors and results, and an *address* says where in it a result lies (except where it is a
+scheduler's or a worker's network address). A *task* here is a Dask task, except in `results[0].task`, which names an
+analysis. The *worker cache* holds values that one piece of work leaves in its process for the next.
 """
 
 import gc
@@ -237,12 +237,12 @@ def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pendi
 
 
 def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
-    """Return the keys of the work to run as one task for each result: the last divisible work for each thread.
+    """Return the keys of the work to run as one task for each result.
 
-    Work is divisible if its results take little longer one by one than together. Left whole, it would keep some workers
-    busy at the end while others are idle.
+    These are the last pieces of divisible work, as many as there are threads. Work is divisible if its results take
+    little longer one by one than together. Left whole, it would keep some workers busy at the end while others idle.
     """
-    if threads <= 1:
+    if threads <= 1:  # There is no other thread to share the work with.
         return set()
     divisible = [key for key, pending in todo.items() if pending.work.divisible]
     return set(divisible[-threads:])
@@ -251,7 +251,8 @@ def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str
 def _pickle(work: Work) -> bytes:
     """Pickle the work's function, with the record of the running call to `api`, on which addresses can depend.
 
-    Only `_execute` unpickles it, on the worker, so the scheduler need not be able to import a user's code.
+    That record has the random mark that stands in addresses for a user's code with no `version`. See `fingerprints.py`.
+    Only `_execute` unpickles the bytes, on the worker, so the scheduler need not be able to import a user's code.
     """
     try:
         return cloudpickle.dumps((work.compute, current_call()))
@@ -290,7 +291,8 @@ def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
         elif time.monotonic() - last_sign_of_life < _SECONDS_BETWEEN_WORKER_CHECKS:
             time.sleep(_SECONDS_BETWEEN_POLLS)
         else:
-            # A lost scheduler shows in the futures, and a local cluster replaces its own workers.
+            # Only the user's own scheduler is checked, since a local cluster replaces its workers. If the scheduler is
+            # lost, the error is ignored here, because the futures are then cancelled and the caller reports that.
             with suppress(OSError, RuntimeError):
                 if client.cluster is None and client.status == "running" and not client.nthreads():
                     warn("The scheduler has no worker left. Waiting for one to join; finished work is kept.")
@@ -324,8 +326,8 @@ def _execute(
     *needed_outcomes
         What the tasks that this one needs returned. If any of them failed, this returns the same message.
     beside
-        Unused. It is the outcome of an earlier task whose worker cache this can use: Dask runs a task where its inputs
-        are.
+        The outcome of an earlier task, whose worker cache this one can use. Its value is not read. Dask prefers to run
+        a task where its inputs are, so passing it steers this task to the same worker.
     """
     failure = first_failure(needed_outcomes)
     if failure:

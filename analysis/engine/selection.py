@@ -4,9 +4,9 @@ The store keeps hidden states in *groups*: one for each model, corpus, language,
 pooling. A *study* (a run's settings) names some of those, and an analysis's `plan` asks its selection for the ones that
 it can use.
 
-A group's `items` identifies its table of words or sentences with their labels, which is also called its *text* here. A
-*failure* is a message that is added to `failures`, and raised only once the other work has run. `fits` is always a
-function that says whether a group is suitable.
+- A group's `items` identifies its table of words or sentences with their labels, also called its *text* here.
+- A *failure* is a message that is added to `failures`, and raised only once the other work has run.
+- `fits` is always a function that says whether a group is suitable.
 """
 
 import shlex
@@ -197,7 +197,8 @@ class Selection:
     def widened(self) -> "Selection":
         """Return a selection of the same models and corpus, in every language and pooling and at every layer.
 
-        Its failures are not reported.
+        Transfer uses it to find the target languages of an earlier result, which this run may not name. The new
+        selection's failures are not reported.
         """
         study = self.study.model_copy(update={"poolings": [], "layers": None})
         wider = Selection(self.repository, study, self.corpus.model_copy(update={"languages": []}))
@@ -220,8 +221,9 @@ class Selection:
         return self._sentence_counts[group.items]
 
     def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
-        """Return the current result under the key `slot`, if any, so that a plan can keep what that result covers.
+        """Return the current result under the key `slot`, or None.
 
+        A new result replaces that one, so a plan may look it up to keep what it covers, such as its target languages.
         `part` is the kind of result within the task, such as its scores or its predictions.
         """
         if (task, part) not in self._shown_results:
@@ -234,8 +236,9 @@ class Selection:
     def layers(self, stored: Sequence[int], group: Group) -> list[int]:
         """Return those of a group's `stored` layers that the study asks for.
 
-        A layer that is asked for but not stored is a failure, unless this model is too shallow for it and another in
-        the store is not. A model with a single layer, such as an embedding service, always gives that.
+        A layer that is asked for but not stored is a failure. The exception is a layer that only deeper models in the
+        store have, such as layer 20 of a 12-layer model that is stored beside a 24-layer one. A model with a single
+        layer, such as an embedding service, gives that layer whatever is asked for.
         """
         asked = self.study.layers
         if asked is None or group.depth == 1:  # `depth` counts the model's layers, with the embedding layer.
@@ -293,7 +296,7 @@ class Selection:
     def settled(self, task: Task, group: Group) -> Task:
         """Return a probing task as it applies to a group, with its metric, its unit and its columns decided.
 
-        If the task leaves its metric open, all the labels of the group's corpus decide it.
+        If the task's metric is `auto`, all the labels of the group's corpus decide it: R² for numbers, for example.
         """
         key = (task.name, group.corpus)
         if task.labels_decide and key not in self._tasks_with_metric:
@@ -344,7 +347,10 @@ class Selection:
         return datasets
 
     def _missing_splits_message(self, group: Group, missing: Sequence[str]) -> str:
-        """Return the message for a dataset that lacks splits, whose remedy depends on whether it ever had them."""
+        """Return the message for a dataset that lacks splits.
+
+        The remedy depends on whether those splits were never extracted, or are stored but set aside (hidden).
+        """
         cause = (
             f"{group.corpus} {group.language} has no {join_names(missing)} split for {group.model}, "
             "which a probe needs."
@@ -384,8 +390,8 @@ class Selection:
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
         """Return a dataset's counterparts for the untrained twin and the BiLSTM, if they are stored for the same text.
 
-        Warn if the one that the task needs is missing. One that it does not need is left out once its vectors are
-        pruned, unless it was scored before that.
+        Warn if the task's own baseline is missing. A baseline that is not needed is left out if the selected layers of
+        its vectors were deleted to save space, unless a stored score of this dataset already used it.
         """
         return self._stored_baselines.datasets_for(dataset)
 
@@ -411,7 +417,7 @@ def group_by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = la
 
 
 def _warn_of_unequal_text(groups: Iterable[Group]) -> None:
-    """Warn if models were extracted from different versions of one split."""
+    """Warn if models were extracted from different text for one split, as when its file was edited in between."""
     for split_groups in group_by(groups, "corpus", "language", "split", "unit"):
         if len({group.text_hash for group in split_groups}) > 1:
             first = split_groups[0]

@@ -3,9 +3,10 @@
 Two baselines have hidden states of their own: the model's *twin*, which is the same architecture with random weights,
 and an untrained BiLSTM. A *group* is the stored hidden states of one model for one language, split and pooling.
 
-A group's `items` identifies its text, and its `provenance` says where it came from. There, `baseline` names the
-baseline that the group belongs to, if any, and `model_info.twin` is the name under which the model's twin is stored.
-The *study* is the run's settings.
+- A group's `items` identifies its text.
+- Its `provenance.baseline` names the baseline that the group belongs to, if any.
+- Its `provenance.model_info.twin` is the name under which the model's twin is stored.
+- The *study* is the run's settings.
 """
 
 import shlex
@@ -46,7 +47,7 @@ class StoredBaselines:
         for baseline in (TWIN, BILSTM):
             groups = self._find_groups(dataset, baseline)
             is_the_tasks_baseline = baseline == dataset.task.baseline
-            if len(groups) != len(dataset.groups):
+            if len(groups) != len(dataset.groups):  # The baseline is not stored for every split.
                 if is_the_tasks_baseline:
                     self._report_missing(dataset, baseline)
                 continue

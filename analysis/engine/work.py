@@ -71,14 +71,14 @@ class Work:
     notice
         A message for the user, shown before the work starts.
     then
-        A function that plans work which depends on these results. It gets a new `Selection`, once all that was first
-        planned has run.
+        A function that plans further work from these results, such as scoring the layer that proved best. It is called
+        with a new `Selection`, once all the work that was first planned has run.
     divisible
         Whether its results take little longer one by one than together. Near the end of a run, such work is divided
         among the workers.
     shares
-        A key for what this work has in common with other work. Work with equal keys runs in a row, and usually in one
-        process, so that it can use the worker cache.
+        Any hashable value that says what this work has in common with other work, such as the vectors that both read.
+        Work with equal values runs in a row, and usually in one process, so that it can use the worker cache.
     leaves
         The bytes that it leaves in the worker cache, where they stay during later work.
 
@@ -148,10 +148,10 @@ class Pending:
 
 
 def find_pending(root: Path, planned: Iterable[Work], force: bool = False) -> dict[str, Pending]:
-    """Return the work that is left to do, by key, each after all the work that it needs. With `force`, that is all.
+    """Return the work that is left to do, by key, each after all the work that it needs.
 
-    A stored result is computed again if one that it reads is pending, or was written after it. So scores always follow
-    from the stored predictions.
+    With `force`, all the planned work is returned. Otherwise a stored result is computed again only if a result that it
+    reads is pending, or was written after it. So scores always follow from the stored predictions.
     """
     todo: dict[str, Pending] = {}
     last_written: dict[str, float] = {}  # For each work that has been visited, when its newest result was written.

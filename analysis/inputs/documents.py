@@ -22,7 +22,8 @@ from probestore.store.hashing import digest_frame
 from probestore.store.records import Items, StoredResult, documents_by_sentence, find_document_column
 from probestore.store.repository import Repository
 
-# The documents must be worth this many of equal size. If one holds nearly all the text, resamples show no spread.
+# The least effective number of documents, which is lower than their count if their sizes are unequal. If one document
+# holds nearly all the text, resamples show no spread.
 _FEWEST_EFFECTIVE_DOCUMENTS = 3
 
 
@@ -63,7 +64,7 @@ class Clusters:
 
     @classmethod
     def read(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
-        """Read the clusters of one split's text, or of several splits, whose sentences are numbered through them."""
+        """Read the clusters of one split's text, or of several splits whose sentences are numbered as one sequence."""
         columns = [find_document_column(items.read_metadata(root).fingerprints) for items in texts]
         if not any(columns):
             return cls()

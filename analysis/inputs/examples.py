@@ -63,7 +63,8 @@ class StoredSplit:
     group
         The split's stored hidden states.
     labels
-        The hashes of the label columns that the work was planned with, so that the same versions are read.
+        The hashes of the label columns that the work was planned with. They make it read those very labels, even if
+        corrected ones have been stored since.
     """
 
     root: Path
@@ -123,14 +124,15 @@ class StoredSplit:
     @property
     def address(self) -> tuple[Any, ...]:
         """A key that identifies the stored vectors, and changes if they are written again."""
-        return self.root, self.group.fingerprint, self.group.published  # `published` is when they were finished.
+        # `published` is the time at which their writing finished.
+        return self.root, self.group.fingerprint, self.group.published
 
 
 @dataclass(frozen=True)
 class JoinedSplits:
     """Several stored splits as one, to be divided into folds. It has the same interface as `StoredSplit`.
 
-    Rows and sentences are numbered through the splits. A layer is read once, and kept for all the folds.
+    Row and sentence numbers carry on from one split to the next. A layer is read once, and kept for all the folds.
     """
 
     splits: Sequence[StoredSplit]
@@ -154,7 +156,7 @@ class JoinedSplits:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The splits' tables end to end, with `row` and `sentence` numbered through them."""
+        """The splits' tables end to end, with `row` and `sentence` counting on from one to the next."""
         tables = []
         first_row = 0
         first_sentence = 0

@@ -1,7 +1,7 @@
 """Divides a corpus's sentences into folds for cross-validation.
 
-The folds depend on the text alone, so they are the same for every model. A document stays within one fold where that
-leaves the folds even enough, and a sentence outside any document stays with its repeats.
+The folds depend on the text alone, so they are the same for every model. Each document is kept within one fold,
+unless that makes the folds too uneven. Copies of one sentence that belong to no document go to the same fold.
 """
 
 import heapq
@@ -49,7 +49,7 @@ class Folds:
 def divide_into_folds(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:
     """Divide a corpus into `count` folds.
 
-    `by_split` has each stored split's words or sentences. Sentences are numbered through the splits, in that order.
+    `by_split` has each stored split's words or sentences. Sentence numbers carry on from one split to the next.
     `place` names the corpus and the language, for messages.
     """
     sentences = pd.concat([_sentence_table(split, items) for split, items in by_split.items()], ignore_index=True)

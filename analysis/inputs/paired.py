@@ -73,6 +73,6 @@ class PairedRows:
         rows = self.rows_by_language[group.language][chunk]
         order = np.argsort(rows)  # The store reads rows only in rising order.
         features = Repository(self.root).read_layer(group, layer, rows[order])
-        if (np.diff(rows) > 0).all():
+        if (np.diff(rows) > 0).all():  # The rows were in rising order already, so no reordered copy is needed.
             return features
         return features[np.argsort(order)]

@@ -3,8 +3,9 @@
 A dataset holds only addresses, so it is cheap to send to a worker. There it gives one or more *trials*, each a train,
 a dev and a test set: one trial for the stored splits, or one for each fold of a cross-validation.
 
-A *group* is one model's stored vectors for one split, and its `items` is that split's table of text and labels. `root`
-is the folder that both are stored in. A *fingerprint* is a hash that identifies a group or a column of labels.
+- A *group* is one model's stored vectors for one split. Its `items` is that split's table of text and labels.
+- `root` is the folder that both are stored in.
+- A *fingerprint* is a hash that identifies a group or a column of labels.
 """
 
 from collections import Counter
@@ -101,7 +102,7 @@ class Dataset:
     labels
         The fingerprint (a hash of the values) of the column of labels, by split.
     further
-        The fingerprints of the other columns that training reads, by split.
+        The fingerprints of the other columns that training reads, such as `head` for dependency arcs, by split.
     sample
         The sample of train to use, or None for the whole of it.
     folds
@@ -135,7 +136,7 @@ class Dataset:
             fingerprints = columns[split]
             labels[split] = fingerprints[task.labels]
             further[split] = [fingerprints[name] for name in further_names if name in fingerprints]
-            if folds:  # Then documents decide what is trained on, and not only what is resampled.
+            if folds:  # Folds keep documents whole where they can, so documents also decide what is trained on.
                 further[split] += document_fingerprints(fingerprints)
             else:
                 documents[split] = document_fingerprints(fingerprints)
@@ -293,7 +294,7 @@ class Dataset:
 
     def _fold_warnings(self, root: Path, folds: Folds) -> list[ScoreWarning]:
         """Return the warnings about the text of a cross-validation, which mixes the stored splits."""
-        # Of each kind of warning, keep that of the largest split.
+        # If several splits have the same kind of warning, keep only the largest split's.
         warning_by_code = {}
         for group in sorted(self.groups.values(), key=lambda group: group.rows):
             for warning in score_context.input_warnings(root, group):
@@ -306,6 +307,7 @@ class Dataset:
         warnings += figure_warnings({"train_overlap": (folds.overlap, 0)}, self.group.unit)
         if folds.cuts_documents:
             warnings.append(score_warnings.DOCUMENTS_CUT.of())
+        # A fine-tuned model may have been trained on the stored train split, whose sentences the folds now test on.
         if self.group.provenance.model_info.fine_tuned and "train" in self.groups:
             warnings.append(score_warnings.TUNED_ON_FOLDS.of())
         return warnings

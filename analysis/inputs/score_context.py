@@ -68,9 +68,10 @@ def is_constant_by_design(group: Group, layer: int) -> bool:
 def layer_warnings(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[ScoreWarning]:
     """Return a warning if a few rows hold most of a layer's variance or, with `by_distance`, if one direction does.
 
-    Set `by_distance` for K-Means, cosines and CKA. Unlike a probe, they cannot scale a direction down.
+    Set `by_distance` for K-Means, cosines and CKA. One direction of large variance dominates their distances, whereas a
+    probe can give that direction a small weight.
     """
-    if layer not in group.layers:
+    if layer not in group.layers:  # Its vectors are not stored, so there is nothing to measure.
         return []
     rows = np.setdiff1d(np.arange(min(group.rows, _ROWS_TO_CHECK)), group.empty_rows)
     shares = Concentration.measure(Repository(root).read_layer(group, layer, rows))

@@ -1,10 +1,11 @@
 """Reads sentence vectors in several languages, with the ids that link translations.
 
-The analyses that compare languages use these: language identification, retrieval and similarity. A *group* is the
-stored hidden states of one model for one language and split. The *pivot* is the language that others are compared with.
+The analyses that compare languages use these: language identification, retrieval and similarity.
 
-A group's `items` is its table of sentences, and its `empty_rows` are those that gave no token. `root` is the folder
-that it is stored in. A *fingerprint* is a hash that identifies a group or a column.
+- A *group* is the stored hidden states of one model for one language and split. `root` is the store's folder.
+- A group's `items` is its table of sentences, and its `empty_rows` are those that gave no token.
+- The *pivot* is the language that others are compared with.
+- A *fingerprint* is a hash that identifies a group or a column.
 """
 
 from collections.abc import Sequence
@@ -37,7 +38,7 @@ def translated_languages(selection: Selection) -> list[list[str]]:
     """Return the selected languages of each corpus that has sentence ids in two or more of them."""
     try:
         groups = selection.groups("language", lambda group: has_ids(selection, group))
-    except ProbestoreError:
+    except ProbestoreError:  # None of the selected groups has sentence ids.
         return []
     languages_by_corpus = []
     for corpus_groups in group_by(groups, "corpus"):

@@ -1,8 +1,13 @@
 """Recording one `analyse` as studies that can extract and score the same results again.
 
 `analyse` only names what a store holds, so the settings of corpora and models come from what `extract` recorded
-there. A `Group` is the stored vectors of one model on one split, and a result's `inputs` are its groups' fingerprints.
-A result's address is its path in the store, its `slot` is its key, and `slot.own` holds the key's further columns.
+there.
+
+- A *study* is a run's settings.
+- A `Group` is the stored vectors of one model on one split.
+- A result's `inputs` include the fingerprints (hashes) of the groups that it read.
+- A result's *address* is its path in the store.
+- Its `slot` is its key. `slot.own` holds the key's less usual columns, such as the label column.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -138,7 +143,11 @@ class AnalysisRecorder:
         return StudyRecord("analyse", sorted(draft.addresses), model_tables, _join_tasks(draft.corpora), settings)
 
     def _vector_settings(self, groups: Sequence[Group], layers: set[int]) -> Settings:
-        """Return the `layers`, `poolings`, `precision` and `twin` that give these groups, where they need saying."""
+        """Return the `layers`, `poolings`, `precision` and `twin` that give these groups.
+
+        A setting is left out if its default gives them, as with `layers` when all were read. `precision` and `twin` are
+        also left out if the groups differ in them.
+        """
         settings: Settings = {}
         every_layer = set(range(max(group.depth for group in groups)))
         if layers and layers != every_layer:

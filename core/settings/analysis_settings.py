@@ -16,7 +16,8 @@ from probestore.core.settings.validation import validate
 from probestore.core.settings.value_kinds import ValueKind
 from probestore.declarations.declaration import Declaration
 
-# A plug-in that writes one of these with a type makes it a field, but it says what the analysis is.
+# These describe the analysis itself, and are no settings, even if a plug-in makes one a field by annotating it, as in
+# `version: int = 2`.
 _NOT_SETTINGS = {entry.name for entry in fields(Declaration)} | {"fit_version", "needs", "best"}
 
 
@@ -24,7 +25,7 @@ def setting(name: str) -> Any:
     """Return the dataclass field for a setting that `setting_groups.py` declares."""
     declared = ALL_SETTINGS[name]
     metadata = {"declared": declared}
-    if isinstance(declared.default, list | dict):  # A dataclass refuses a default that could be changed.
+    if isinstance(declared.default, list | dict):  # A dataclass refuses a mutable default.
         return field(default_factory=lambda: copy(declared.default), metadata=metadata)
     return field(default=declared.default, metadata=metadata)
 
@@ -62,7 +63,7 @@ def _declare_plug_in_setting(analysis: Any, name: str, default: Any) -> Declared
     """Describe a field of a user's analysis from its annotation."""
     try:
         annotation = get_type_hints(type(analysis), include_extras=True).get(name, Any)
-    except NameError:  # An annotation that is kept as text can name what only a function knew.
+    except NameError:  # An annotation in quotes may name a class that is local to some function.
         annotation = Any
     description = _find_description(annotation) or Setting("")
     return Declared(

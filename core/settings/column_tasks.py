@@ -27,7 +27,10 @@ _ENTITY_TAG = re.compile(r"O|[BIESLU]-\S+")
 
 
 def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
-    """Return the task with the metric that suits a corpus's `labels`. Tell the user wherever that could surprise."""
+    """Return the task with the metric that suits a corpus's `labels`.
+
+    Tell the user if the labels are read as numbers or entity tags, or look like amounts but are read as classes.
+    """
     distinct = pd.Series([label for label in dict.fromkeys(labels) if label], dtype="str")
     opening = f"{corpus}: {task.column} holds"
     remedy = "--task-metric accuracy reads them as classes"
@@ -38,6 +41,7 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
         tell(f"{opening} {len(distinct):,} distinct numbers, so {task.name} is a regression; {remedy}.")
         return replace(task, metric=R2)
     are_entity_tags = all(map(_ENTITY_TAG.fullmatch, distinct)) and {"O"} < set(distinct)
+    # A task that declares its own unit, such as `span`, keeps accuracy. Entity F1 suits only the unit `word`.
     if task.declared_unit is None and are_entity_tags:
         say(f"{opening} entity tags, so {task.name} is scored on whole entities; {remedy}.")
         return replace(task, metric=ENTITY_F1)

@@ -1,7 +1,7 @@
 """Giving each command of the command line a flag for each of its settings.
 
 Typer reads a command's flags from its function's signature. `with_flags` adds a parameter there for each declaration
-in `setting_groups.py`, and `Command` adds those of plug-ins when a line needs them.
+in `setting_groups.py`, and `Command` adds those of plug-ins if the user types a flag that is not built in.
 """
 
 import inspect
@@ -17,7 +17,7 @@ from probestore.core.settings import registry
 from probestore.core.settings.declaring import Declared
 from probestore.core.settings.setting_groups import ALL_SETTINGS
 
-_PLUG_IN_VALUES = "probestore.plug_in_settings"  # The key under which `Command` passes them to `with_flags`.
+_PLUG_IN_VALUES = "probestore.plug_in_settings"  # Where `Command` leaves plug-ins' flag values for `with_flags`.
 _KEYWORD_ONLY = inspect.Parameter.KEYWORD_ONLY
 _Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
 

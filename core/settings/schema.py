@@ -31,7 +31,7 @@ from probestore.core.settings.validation import normalise_keys, pydantic_type
 from probestore.store.records import IN_MEMORY
 
 _LONGEST_LABEL = 40
-# These are in the corpus group, but apply to the whole study. The rest may also stand in each `[[corpora]]` table.
+# These are listed in `CORPUS_SETTINGS`, but apply to the whole study. The others may be in each `[[corpora]]` table.
 _NOT_PER_CORPUS = ("corpora", "task", "task_metric")
 _PER_CORPUS = [name for name in CORPUS_SETTINGS if name not in _NOT_PER_CORPUS]
 _PER_STUDY = [name for name in STUDY_SETTINGS if name not in _PER_CORPUS]
@@ -140,6 +140,7 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
+        """Allow `steps` only as a list, with `{step}` in `path`, or as a table of paths by step, with no `path`."""
         path_has_step = bool(STEP_FIELD.search(self.path or ""))
         if isinstance(self.steps, list) != path_has_step or (isinstance(self.steps, dict) and self.path):
             raise ValueError(

@@ -59,7 +59,7 @@ class Study(StudySettings):
             super().__init__(**normalise_settings(settings))
         self._check_tasks()
         for name, value in (self.model_extra or {}).items():
-            if name not in COMMANDS_WITH_A_TABLE:
+            if name not in COMMANDS_WITH_A_TABLE:  # `study_loading.py` checks a command's table, such as `[erase]`.
                 self._check_analysis_setting(name, value)
 
     def _check_tasks(self) -> None:
@@ -120,7 +120,10 @@ class Study(StudySettings):
 
     @cached_property
     def _task_tables(self) -> dict[str, TaskSettings]:
-        """The `[task.NAME]` tables, with one for each column task, and with `task_metric` in each that is named."""
+        """The `[task.NAME]` tables, with one added for each column task.
+
+        If `--task-metric` is given, it replaces the metric of each task that the study asks for.
+        """
         tables = dict(self.task)
         for name in self.column_tasks:
             tables[name] = TaskSettings(column=name, metric=AUTO)
@@ -149,13 +152,16 @@ class Study(StudySettings):
 
     @property
     def tables_of_tasks(self) -> dict[str, dict[str, Any]]:
-        """Every `[task.NAME]` table as plain data, with `task_metric`, even if it only changes a task's metric."""
+        """Every `[task.NAME]` table as plain data, with `--task-metric` applied.
+
+        Unlike `own_tasks`, it includes the tables that only change a built-in task's metric.
+        """
         tables = self._task_tables
         return {name: table.model_dump(exclude_none=True, exclude_unset=True) for name, table in tables.items()}
 
     @property
     def named_own_tasks(self) -> dict[str, dict[str, Any]]:
-        """The `own_tasks` that the study asks for, with `task_metric`."""
+        """The `own_tasks` that the study asks for, with `--task-metric` applied."""
         names = [name for name in self.named_tasks if name in self.own_tasks]
         return {name: self._task_tables[name].model_dump(exclude_none=True) for name in names}
 
@@ -187,7 +193,10 @@ class Study(StudySettings):
         return list(self._available.values())
 
     def analyses(self, corpus: CorpusSettings | None = None) -> list[AnalysisBase]:
-        """Return the analyses that the study, or one of its corpora, names. An object keeps its own settings."""
+        """Return the analyses that the study, or one of its corpora, names.
+
+        One that is given by name takes the study's settings. One that is given as an object keeps its own.
+        """
         analyses = []
         for requested in (corpus or self).tasks:
             if isinstance(requested, str):
@@ -234,7 +243,7 @@ class Study(StudySettings):
     def check_layers(self, model: str, depth: int) -> None:
         """Refuse `layers` that a model lacks. Its `depth` counts the embedding layer too."""
         missing = [layer for layer in self.layers or [] if layer >= depth]
-        # Among several models, which may differ in depth, each gives the layers that it has.
+        # Several models may differ in depth, so one of them is refused only if it has none of the layers.
         if missing and (len(self.models) < 2 or missing == self.layers):
             raise ProbestoreError(f"{model} has no layer {missing[0]}. Choose --layers from 0-{depth - 1}.")
 
@@ -290,7 +299,10 @@ def _built_in_task_names() -> list[str]:
 
 
 def _with_treebank_languages(corpus: CorpusSettings) -> CorpusSettings:
-    """Narrow a corpus to the languages of the treebanks that it names, since treebanks share a name in the store."""
+    """Narrow a corpus to the languages of the treebanks that it names, unless it lists languages itself.
+
+    All treebanks are stored under one corpus name, so that name alone would select every stored treebank.
+    """
     languages = corpus.languages or [treebank.language for treebank in parse_treebank_names(corpus.source)]
     return corpus.model_copy(update={"languages": languages})
 

@@ -65,7 +65,10 @@ def unused_settings(study: Study, keywords: Mapping[str, Any], command: str) -> 
 
 
 def _remembered_tasks(root: Path) -> Settings:
-    """Return the `[task.NAME]` tables that a store keeps, except those whose name is now reserved."""
+    """Return the `[task.NAME]` tables that a store keeps.
+
+    One is left out if its name has since been taken, as by a newly installed plug-in.
+    """
     reserved_names = registry.reserved_names()
     tables = Repository(root).user_tasks_by_name()
     return {name: table for name, table in tables.items() if name.casefold() not in reserved_names}
@@ -128,7 +131,7 @@ def _keywords_as_settings(keywords: Mapping[str, Any]) -> Settings:
 def _override(settings: Settings, changes: Settings) -> Study:
     """Return the study that results from laying `changes` over checked `settings`."""
     merged = settings | changes
-    # Each of these two says where to run, so a new one replaces the other.
+    # `workers` and `scheduler` both say where to run, so a change that gives one of them drops the other.
     if "workers" in changes and "scheduler" not in changes:
         merged.pop("scheduler", None)
     if "scheduler" in changes and "workers" not in changes:
@@ -171,7 +174,7 @@ def _override_corpora(corpora: list[CorpusSettings], study: Study, changes: Sett
         tasks = _tasks_served(corpus, study)
         if tasks:
             serving_tables.append(table | {"tasks": tasks})
-    return serving_tables or tables
+    return serving_tables or tables  # If no corpus is declared for these tasks, all are tried.
 
 
 def _tasks_served(corpus: CorpusSettings, study: Study) -> list[Any]:
@@ -179,7 +182,7 @@ def _tasks_served(corpus: CorpusSettings, study: Study) -> list[Any]:
     if not corpus.tasks:
         return study.tasks
     offered = _inputs_of(study.analyses(corpus), study)
-    if offered:
+    if offered:  # An analysis that takes vectors of any unit can use whatever this corpus has.
         offered.add(("vectors", ANY_UNIT))
     served = []
     for task, analysis in zip(study.tasks, study.analyses(), strict=True):

@@ -51,7 +51,7 @@ def normalise_keys(values: Mapping[str, Any], valid_names: Collection[str]) -> d
         name = key if key in valid_names else key.strip().lower().replace("-", "_")
         plural = f"{name}s"
         is_singular = plural in valid_names and plural in ALL_SETTINGS and ALL_SETTINGS[plural].has_singular
-        # `model`, `task` and `group` are also the names of tables.
+        # `model = "bert"` means `models`, but a `[model.NAME]` table keeps its name. So do those of `task` and `group`.
         is_table = isinstance(value, Mapping) and not holds_networks(value)
         if is_singular and not is_table:
             name = plural

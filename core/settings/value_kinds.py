@@ -121,6 +121,7 @@ def _parse_columns(value: Any) -> list[str]:
 
     has_one_text_column = len({"word", "text"} & set(columns)) == 1
     language_columns = [name for name in used if name not in _COLUMN_ROLES and iso_code(name)]
+    # A file of translations has no column `text`, but one for each language, as in `eng,swa`.
     if columns and not has_one_text_column and len(language_columns) < 2:
         raise ValueError("name one column `word` or `text`, or each by its language")
     return columns
@@ -155,7 +156,10 @@ def _parse_memory(value: Any) -> int | None:
 
 
 def _match_names(what: str, names: list[str], valid_names: Collection[str]) -> list[str]:
-    """Return each name as `valid_names` spells it, with no repeats. `what` names them in the error for one unknown."""
+    """Return each name as `valid_names` spells it, with no repeats.
+
+    Raise for an unknown name. `what`, such as "split", says in the error what sort of name it is.
+    """
     from probestore.core.resources.names import resolve_name
 
     return list(dict.fromkeys(resolve_name(what, name, list(valid_names)) for name in names))

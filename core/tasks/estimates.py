@@ -4,8 +4,10 @@ A score varies with the probe's seed, and with which sentences happen to be in t
 a bootstrap over *clusters*. A cluster is what is resampled whole: a sentence, a prompt or a document. `metrics.py`
 computes estimates, and docs/methods.md gives the method and its error rates.
 
-A *share* is a proportion, such as an accuracy. An *item* is one thing that is scored, such as a word. A *trial* is one
-independent yes-or-no outcome, as in a binomial distribution. A `Spread` is a variance with its degrees of freedom.
+- A *share* is a proportion, such as an accuracy.
+- An *item* is one thing that is scored, such as a word.
+- A *trial* is one independent yes-or-no outcome, as in a binomial distribution.
+- A `Spread` is a variance with its degrees of freedom.
 """
 
 import math
@@ -29,8 +31,8 @@ from probestore.core.tasks.uncertainty import (
 
 RESAMPLES = 2000
 FEWEST_CLUSTERS = 5  # With fewer, a score gets no interval.
-# No resample can show a kind of sentence that the sample missed. So a share's variance is raised, as if by this
-# fraction of one such sentence.
+# No resample can show a kind of sentence that the test set lacks: if every item is right, so is every resample. So a
+# share's variance is raised, as if by this fraction of one such sentence.
 _MISSED_CLUSTERS = 0.25
 
 # The kind of score decides how its interval is made. In a "lead over a control", each seed draws a random control, and
@@ -60,15 +62,16 @@ class Estimate:
     kind
         What sort of score it is, such as `"share"` or `"correlation"`. This decides how the interval is made.
     unpaired
-        The spread over seeds, if `by_seed` holds only their mean.
+        The spread over seeds, if `by_seed` holds only their mean, as in a difference between a score with three seeds
+        and one with five.
     seed_draws
         Each seed's score in each resample, with shape (resamples, seeds). It is not stored.
     unmet_in_classes
-        For macro-F1, a variance that allows for what the few items of rare classes may have missed.
+        For macro-F1, a variance that is added for rare classes, whose F1 one more test item could move far.
     evenness
         Kish's effective number of clusters, divided by the actual number. It is 1 if they are all of one size.
     jackknife
-        The spread over clusters, where a jackknife gives it more reliably than the resamples. It is not stored.
+        The spread over clusters from leaving out each in turn. R² uses it in place of the resamples'. It is not stored.
 
     Examples
     --------
@@ -145,7 +148,11 @@ class Estimate:
         return difference
 
     def lead_over(self, other: "Estimate") -> "Estimate":
-        """Return the paired difference from another predictor, which may be right on the same items by chance."""
+        """Return the paired difference from another predictor, such as a baseline.
+
+        Unlike `-`, it does not take two scores that are equal in every resample to be the same predictions. Two
+        predictors may be right on the same items by chance, so their difference stays uncertain.
+        """
         difference = _weighted_sum([self, other], [1, -1])
         if self.kind == other.kind == "share":
             return replace(difference, kind="difference of shares")
@@ -205,7 +212,8 @@ class Estimate:
             return None
         # With k seeds, the mean has the variance s² / k, and a new seed's distance from it has k + 1 times that.
         of_one_more_seed = self.over_seeds.times(math.sqrt(seeds + 1))
-        # A few seeds that agree by chance must not borrow the clusters' degrees of freedom, so take the wider.
+        # Adding the clusters' spread also adds degrees of freedom, which could narrow the interval of a few seeds that
+        # agree by chance. So take whichever interval is wider.
         return max(of_one_more_seed, of_one_more_seed + over_clusters, key=lambda spread: spread.margin)
 
     def _independent_items(self, clusters: int) -> float:

@@ -4,9 +4,14 @@ A probe's accuracy, for example, is shown with its baselines' accuracies, and wi
 selectivity. Each `Metric` names one such score, and says how to label and read it. They are stored with the results.
 `task_metrics.py` says how the scores are computed.
 
-In a `Metric`, `headline` puts the score in summary tables, and `compared` makes `compare` test it by default. `terms`
-names the scores that the report tests against each other. `model_free` marks a score that is the same at every layer.
-`reading` is the report's text on it. `shows_peak` also shows it at the layer where it is itself best on dev.
+In a `Metric`:
+
+- `headline` puts the score in summary tables.
+- `compared` makes `compare` test it by default.
+- `terms` names the scores that the report tests against each other.
+- `model_free` marks a score that is the same at every layer.
+- `reading` is the report's text on how to read the score.
+- `shows_peak` also shows the score at the layer where it is itself best on dev.
 """
 
 from collections.abc import Mapping
@@ -79,7 +84,8 @@ def _with_baselines(
 ) -> list[Metric]:
     """Declare a task's own `score`, its baselines' scores, and its differences from those.
 
-    `label` is the score's name as it stands within a sentence. The readings say how to read it and its selectivity.
+    `label` is the score's name as it stands within a sentence. `reading` and `selectivity_reading` are the report's
+    paragraphs on how to read the score and its selectivity.
     """
     control = f"control_{score}"
     bilstm = f"bilstm_{score}"

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.core.tasks.estimates import RESAMPLES, Estimate
 
-# Do not change the first. It decides which resamples are drawn, so old and new results would no longer pair.
+# Do not change `_DRAWS_AT_ONCE`. It decides which resamples are drawn, so new results would not pair with stored ones.
 _DRAWS_AT_ONCE = 8_000_000
 _CLUSTERS_AT_ONCE = 256
 
@@ -141,7 +141,7 @@ def share(clusters: ArrayLike, hits: ArrayLike, among: ArrayLike = True) -> Esti
 
 
 def f1(clusters: ArrayLike, gold: ArrayLike, predicted: ArrayLike, correct: ArrayLike) -> Estimate:
-    """Return F1 from flags that say of each item whether it is in the gold set, was predicted, and was so rightly.
+    """Return F1 from flags that say of each item whether it is in the gold set, was predicted, and is correct.
 
     `gold` has the shape (items,). `predicted` and `correct` have the shape (seeds, items).
     """

@@ -120,7 +120,9 @@ def _unexplained_share(sums: Numbers) -> Numbers:
 
 
 def _jackknife_of_r2(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Mask) -> Spread | None:
-    """Return the spread of the seeds' mean R², from leaving out each cluster in turn, or None if that shows nothing.
+    """Return the spread of the seeds' mean R², from leaving out each cluster in turn, or None.
+
+    It is None if R² is the same whichever cluster is left out, or if it is 1 or undefined without one of them.
 
     `gold` and `predicted` have the shape (seeds, items). Where a few outlying labels decide R², the bootstrap is too
     narrow. The same labels make the leave-one-out values heavy-tailed, which lowers the degrees of freedom.

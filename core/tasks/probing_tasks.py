@@ -30,7 +30,8 @@ class Task:
     column
         The column of labels, such as `pos`.
     declared_unit
-        What gets a label: a word, a span, an arc or a sentence. None until a corpus shows where the column is.
+        What gets a label: a word, a span, an arc or a sentence. If the task does not say, this is None until a corpus
+        shows whether the column labels its words or its sentences.
     metric
         How predictions are scored.
     title
@@ -81,7 +82,7 @@ class Task:
         return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)  # Its keys are the two kinds.
 
     def with_default_unit(self, stored_unit: str) -> "Task":
-        """Return the task with `word` or `sentence`, where its column was found, as its unit, unless it has one."""
+        """Return the task with `stored_unit`, which is `word` or `sentence`, as its unit if it declares none."""
         return replace(self, declared_unit=self.declared_unit or UNITS[stored_unit])
 
     def with_label_column(self, column: str) -> "Task":
@@ -116,8 +117,8 @@ class Task:
         if self.feature:
             labels = feature_values(labels, self.feature)
         for column, values in self.where:
-            # A store keeps one spelling of each label, unless --exact-labels kept several apart. So a value matches in
-            # any letter case, unless it is stored exactly as it was written.
+            # A store keeps one spelling of each label, so `noun` should match `NOUN`. But --exact-labels can keep both
+            # apart, so a value that is stored exactly as it was written matches only that spelling.
             exact_values = set(values) & set(items[column].unique())
             folded_values = [value.casefold() for value in values if value not in exact_values]
             matches = items[column].isin(exact_values) | items[column].str.casefold().isin(folded_values)

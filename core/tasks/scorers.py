@@ -45,7 +45,8 @@ class EncodedLabels:
     def encode(cls, gold: Labels, predicted: Labels, same_extent: Any = True) -> "EncodedLabels":
         """Encode labels, of which "" means none.
 
-        A prediction can be right only where the mask `same_extent` is true: for entities, where both spans end alike.
+        A prediction can be right only where the mask `same_extent` is true. For entities, that is where the predicted
+        span ends at the same word as the gold one.
         """
         labels = np.vstack([gold, predicted])
         codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)

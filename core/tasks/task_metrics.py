@@ -44,7 +44,7 @@ class TaskMetric:
     baseline
         The default baseline, if it is not the unit's.
     no_label
-        What an item with no vector is taken to predict.
+        The prediction that is counted for an item with no vector: "O" for entity tags, and otherwise "".
     reads_entity_tags
         Whether the labels must be tags such as B-LOC.
     is_numeric
@@ -52,7 +52,7 @@ class TaskMetric:
     trivial
         The baselines that need no vectors: what tables call each, by its name.
     constant
-        The name of the one among those that gives every item the same label.
+        The name of the trivial baseline that gives every item the same label.
     """
 
     name: str
@@ -95,7 +95,10 @@ class TaskMetric:
         return labels[~labels.index.duplicated()]
 
     def missing_labels_matter(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
-        """Return whether it matters to the score that train lacks the labels of the items that `is_missing` marks."""
+        """Return whether labels that train lacks could noticeably lower the score.
+
+        `is_missing` marks the scored items whose label never occurs in train, so that no probe can get them right.
+        """
         return bool(is_missing.sum() > _NEGLIGIBLE_SHARE * (gold != self.no_label).sum())
 
     def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:

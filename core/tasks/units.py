@@ -39,13 +39,13 @@ class Unit:
         What a probe of this unit is compared with by default: a control task (`CONTROL`), the model with random weights
         (`TWIN`) or an untrained BiLSTM (`BILSTM`).
     recurs
-        Whether one text comes up many times, so that a probe can memorise its label.
+        Whether one text comes up many times, as words do and sentences do not, so that a probe can memorise its label.
     reads_entity_tags
         Whether its labels must be tags such as B-LOC.
     needs_trees
         Whether the corpus must have valid dependency trees.
     uses
-        Further columns that it reads, where a corpus has them.
+        Further columns that it reads if a corpus has them, such as `pos`, by which trees find punctuation.
     width
         How many stored vectors are joined to make an example's vector.
     shown
