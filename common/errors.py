@@ -23,7 +23,8 @@ class ProbestoreError(ValueError):
     Attributes
     ----------
     partial : object
-        The results that a call had computed before it failed, if it is a call that stores nothing. Otherwise None.
+        What did succeed, if the call returns its results without storing them. When `api.audit` fails on one model,
+        for example, this is the table of the other models' rows. It is None for all other errors.
 
     Examples
     --------

@@ -3,9 +3,12 @@
 A command describes what it brings in an `Update`. `Writer.activate_names` then calls `activate_versions` and
 `write_tables`. Whatever the names stood for before is set aside, which means that it is kept on disk but not shown.
 
-A name is a model's, a split's, or that of an import (vectors that were made elsewhere). The store lists each name's
-versions in `Versions`, and a name is "listed" once it is there. A group is the stored vectors of one model on one
-split. A unit is "word" or "sentence", and a split has a table for each. `root` is the store's folder.
+- A *name* is a model's, a split's, or that of an *import* (vectors that were made elsewhere).
+- A name is *listed* once it is in `Versions`, the store's list of each name's versions.
+- A *group* is the stored vectors of one model on one split.
+- A *unit* is "word" or "sentence", and a split has a table for each.
+
+`root` is the store's folder.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -122,7 +125,7 @@ def _activate_texts(update: Update, versions: Versions, snapshot: Snapshot) -> N
     for name, text in texts.items():
         current = _current_text(versions, name)
         if name in word_splits and _has_same_words(word_splits[name], current.get("word", ABSENT)):
-            # At most the spacing of its words is corrected, so the split's table of sentences stays current.
+            # The words are the same, except perhaps for their recorded spacing. So keep the sentences current too.
             text = current | text
         versions.activate_text(name, text)
 
@@ -172,7 +175,7 @@ def _hashes_to_activate(split: SplitData, versions: Versions) -> dict[SplitName,
 def write_tables(root: Path, update: Update) -> None:
     """Write the update's tables of text and labels.
 
-    Every one of its splits that is stored already is written too, so that none is left with earlier labels.
+    Besides `update.tables`, write each of `update.splits` that is stored already, so that corrected labels reach it.
     """
     stored_splits = [split for split in update.splits if files.exists(split.items.path(root))]
     split_by_table = {split.items: split for split in (*stored_splits, *update.tables)}

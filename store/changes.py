@@ -4,10 +4,12 @@ When a command gives a name new weights, text, labels or imported vectors, the w
 aside": kept on disk, but no longer shown. `find_changes` works out what an `Update` would set aside, without writing
 anything, and `announce` words that. `Snapshot` is a view of the store as it is before the update.
 
-A group is the vectors of one model on one split. A result is a stored folder of an analysis's tables, such as its
-scores. It is identified by its address (its path), and its slot says which model, language and layer it is about. Its
-inputs are addresses and fingerprints (hashes of groups or of label columns). `Weights` identifies one version of a
-model, and its `kind` says whether that is a checkpoint, a service or imported vectors.
+- A *group* is the vectors of one model on one split.
+- A *result* is a stored folder of an analysis's tables, such as its scores. Its *address* (a path) identifies it, and
+  its *slot* says which model, language and layer it is about.
+- A result's *inputs* are the addresses of other results, and *fingerprints*: hashes of groups or of label columns.
+- A *version* is one of the things that a name has stood for. `Weights` identifies a model's version, and its `kind`
+  says whether that is a checkpoint, a service or imported vectors.
 """
 
 import shlex
@@ -40,13 +42,19 @@ class Change:
     """One reason why an update sets something aside, with what that is."""
 
     description: str  # The start of the warning, such as "The corpus news now has other text in eng test".
-    flag_to_keep_both: str  # The flag that would keep both versions in use, or "" if the old version was wrong.
+    # What the user can pass to keep the old and the new work both in use: a flag such as "--corpus NEW_NAME", or the
+    # words "another name". It is "" for vectors that an earlier version of the extraction code made, which may be
+    # wrong and so are only to be replaced.
+    flag_to_keep_both: str
     groups: Sequence[Group] = ()  # The groups that are set aside.
     labels: Sequence[str] = ()  # The fingerprints (hashes) of the label columns that are set aside.
-    results: Sequence[str] = ()  # The addresses of results that are set aside for their own settings.
-    model: Mapping[str, Weights] = field(default_factory=dict)  # The new version by name, if a model changes.
-    version: str = ""  # The hash with which `restore` brings the old version back, if there is one.
-    awaits_check: bool = False  # Whether recomputing a sample may yet show that the stored vectors are right.
+    # The addresses of results that the same run with other settings replaces, as when fine-tuning gets more epochs.
+    results: Sequence[str] = ()
+    model: Mapping[str, Weights] = field(default_factory=dict)  # If a model changes, its new weights by its name.
+    version: str = ""  # The hash to give `probestore restore` to bring the model's old version back, or "".
+    # Whether `groups` may be kept after all. They come from earlier extraction code or from another precision, and
+    # `extract` has yet to compute a sample of them again. It keeps those that agree with the sample.
+    awaits_check: bool = False
 
 
 def find_changes(update: Update, snapshot: Snapshot) -> list[Change]:
@@ -54,7 +62,7 @@ def find_changes(update: Update, snapshot: Snapshot) -> list[Change]:
     versions_after = deepcopy(snapshot.versions)
     activate_versions(update, versions_after, snapshot)
     text_changes = list(_text_changes(update, snapshot, versions_after))
-    if not text_changes:
+    if not text_changes:  # The search below finds tables with vectors too, so it would repeat those warnings.
         text_changes = list(_text_changes_without_vectors(update, snapshot, versions_after))
     changes = list(_weight_changes(update, snapshot))
     changes += text_changes
@@ -137,7 +145,7 @@ def _text_changes_without_vectors(update: Update, snapshot: Snapshot, versions_a
             name = SplitName(corpus, language, table.split)
             was_current = snapshot.versions.is_current_text(name, table.unit, table.text_hash)
             stays_current = versions_after.is_current_text(name, table.unit, table.text_hash)
-            # An "earlier" file only keeps replaced labels.
+            # An "earlier" file is a copy of the table from before its labels were corrected. It is set aside already.
             if was_current and not stays_current and not table.is_earlier:
                 message = f"The corpus {corpus} now has other text in {language} {table.split}"
                 yield Change(message, _RENAME_CORPUS, labels=list(table.fingerprints()))
@@ -149,7 +157,8 @@ def _label_changes(update: Update, root: Path) -> Iterator[Change]:
     columns_by_corpus: dict[str, dict[str, str]] = {}
     for split in update.splits:
         table = split.items
-        with suppress(DamageError):  # The table is not stored yet.
+        # `read_metadata` raises DamageError for a missing file too. A table that is new has no labels to replace.
+        with suppress(DamageError):
             old = table.read_metadata(root)
             new_rows, _ = prepare_table(root, split)
             for column in old.conflicts(TableMetadata(table.fingerprints(new_rows))):
@@ -180,9 +189,11 @@ def _import_changes(update: Update, snapshot: Snapshot, versions_after: Versions
 def _setting_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
     """Yield one change for all the results that the same model gave under other settings.
 
-    No column of a table would tell those from the new ones, so the store cannot show both.
+    An example is a fine-tuning that is run again with more epochs. No column of a table would tell the old results
+    from the new ones, so the store cannot show both.
     """
-    # A result's key is its task, its part (such as "scores") and its slot. Its `version` is that of its analysis.
+    # A result's key is its task, its part (such as "scores") and its slot. Its `version` is a number: that
+    # of the code that computes it. Results of another such version are not reported as a change of settings.
     new_by_key = {result.key: result for result in update.results}
     searches = dict.fromkeys((result.task, result.part, result.slot.model) for result in update.results)
     replacements: list[tuple[Result, Result]] = []  # (new, old)
@@ -243,7 +254,7 @@ def _describe_losses(change: Change, shown: Sequence[StoredResult]) -> str:
 
 
 def _describe_remedy(change: Change) -> str:
-    """Say how to get back what a change sets aside and to keep both or, if it was wrong, how to replace it."""
+    """Say how to get back what a change sets aside, and how to keep both. For outdated vectors, say how to rescore."""
     if not change.flag_to_keep_both:
         return "`probestore analyse` scores the new vectors, and only `probestore prune` deletes the old."
     command = f"`probestore restore {change.version}`" if change.version else "Repeating the earlier command"

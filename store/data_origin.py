@@ -18,8 +18,11 @@ from probestore.store.items import Items, TableMetadata
 def find_other_origin(root: Path, current_tables: Collection[Items], requested: str) -> str:
     """Return where one language's current tables came from, if that is known not to be `requested`. Otherwise "".
 
-    That is known in two cases. Either none of the tables is from the requested folder, and their own folder still
-    exists. Or a table is not from the requested location, although an earlier version of that table was.
+    That is known in either of two cases:
+
+    - None of the tables is from the requested folder, and the folder that they are from still exists.
+    - A table is from elsewhere, but an earlier version of it was from the requested location. So other data has
+      replaced the requested data under this corpus's name.
     """
     origins = {}  # For each table that is not from the requested location, where it is from.
     for table in current_tables:

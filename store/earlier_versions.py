@@ -1,9 +1,10 @@
 """Name the versions of models, texts and imports that are no longer current, so that `restore` can bring them back.
 
 `probestore info` shows each version's short hash beside that version's work, which is "set aside": kept on disk but not
-shown. The work is groups (the vectors of one model on one split) and results (stored tables of an analysis). An import
-is vectors that were made elsewhere. `Versions` lists each name's versions, the current one first, and `Weights`
-identifies one version of a model.
+shown. The work is groups (the vectors of one model on one split) and results (stored tables of an analysis).
+
+An import is vectors that were made elsewhere. `Versions` lists each name's versions, the current one first, and
+`Weights` identifies one version of a model.
 """
 
 from collections.abc import Iterator
@@ -43,7 +44,8 @@ def find_earlier_versions(record: Group | StoredResult, versions: Versions) -> I
     if isinstance(record, StoredResult):
         yield from _model_versions(record.slot.model, record.result.weights, versions)
     elif not versions.is_current_text(record.items.name, record.unit, record.text_hash):
-        yield from _text_versions(record, versions)  # Any other reason shows up once its text is current again.
+        # Its weights may be an earlier version too. That is reported only once its text has been restored.
+        yield from _text_versions(record, versions)
     elif record.values_hash:  # Only imported vectors have this hash.
         yield from _import_versions(record, versions)
     else:

@@ -5,9 +5,10 @@ vectors of one model on one split) lists the files that made it in `Group.settin
 gives for each split. After vectors have been pruned (deleted, with their results kept), these files give the command
 that computes them again.
 
-In a study file, `models` lists the one model as NAME=SOURCE, `model` has its further settings by name, and `data` is
-the corpus's location. A "hidden" path is one that a placeholder has replaced (see `store/locations.py`). A unit is
-"word" or "sentence". `Versions` says which text and weights are current for each name.
+In a study file, `models` lists the one model as NAME=SOURCE, `model` has that model's `[model.NAME]` table, and `data`
+is the corpus's location. A "hidden" path is one that a placeholder has replaced (see `store/locations.py`).
+
+A unit is "word" or "sentence". `Versions` says which text and weights are current for each name.
 """
 
 import re
@@ -148,7 +149,7 @@ def _explain_from_study_file(root: Path, versions: Versions, group: Group, name:
         flags += _layer_flags(group)
     if "splits" in settings and group.split not in settings["splits"]:
         flags += ["--split", group.split]
-    if data != settings["data"] and not is_hidden(data):  # The labels have been corrected since.
+    if data != settings["data"] and not is_hidden(data):  # The labels were last read from another place.
         flags += ["--data", locations.locate_source(root, data)]
     flags += ["--store", str(root)]
     advice = f"This brings them back: `probestore extract {shlex.join(flags)}`."

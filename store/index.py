@@ -1,10 +1,10 @@
 """`Index`: the half of `Repository` that finds stored vectors, results and declarations by the names that users give.
 
-A group is the vectors of one model on one split. A result is what an analysis stored for one slot (one model, language,
-layer and so on), and a task's results come in parts, such as "scores" and "predictions". A result's notes are facts
-kept beside its tables. A declaration is an analysis's description of itself, and its dimensions are the columns that
-tell its results apart. Only what is "shown" is found here: work whose weights, text or labels have been replaced is
-"set aside", and stays hidden.
+- A *group* is the vectors of one model on one split.
+- A *result* is what an analysis stored for one *slot* (one model, language, layer and so on). Its *notes* are facts
+  kept beside its tables. A task's results come in *parts*, such as "scores" and "predictions".
+- A *declaration* is an analysis's description of itself. Its *dimensions* are the columns that tell its results apart.
+- Only what is *shown* is found here. Work whose weights, text or labels have been replaced is *set aside*, and hidden.
 
 Queries first open only the partitions (folders <model>/<corpus>/<language>) that can hold their names. If a name is
 then not found, they search again everywhere, so that the error can list all the names that there are.
@@ -255,7 +255,7 @@ class Index:
             raise
         if isinstance(task, type):  # An analysis's class, which has no settings yet.
             return declaration, dict(where)
-        # An analysis's `place` is those of its settings that are also dimensions.
+        # An analysis's `place` is a dict of its settings that are also dimensions. They select its own results.
         return declaration, getattr(task, "place", {}) | dict(where)
 
     def _find_task_of_label_column(self, column: str) -> Declaration | None:
@@ -409,7 +409,7 @@ def _report_hidden_results(
     """Tell the user if some stored results are not current, and no shown result takes their place."""
     shown_keys = {entry.key for entry in shown}
     hidden = [entry for entry in stored if entry.key not in shown_keys and not snapshot.is_current(entry)]
-    # A result that has been deleted since it was listed went together with its inputs, which is not damage.
+    # Another command may have just deleted a result together with its inputs. That is not damage, so drop it.
     hidden = [entry for entry in hidden if files.exists(entry.folder)]
     if any(snapshot.has_lost_inputs(entry) for entry in hidden):
         warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")

@@ -157,7 +157,7 @@ class Items:
         fingerprints = self.fingerprints(frame)
         with lock_table(root, path):
             stored = None
-            with suppress(DamageError):
+            with suppress(DamageError):  # The table is missing or damaged, so it is written afresh.
                 stored = self.read_metadata(root)
             old = stored or TableMetadata()
             new = replace(
@@ -166,7 +166,7 @@ class Items:
                 figures=old.figures | dict(figures),
                 credit=credit,
                 label_columns=_merge_label_columns(old.label_columns, label_columns or {}),
-                # "head" is the column of dependency heads.
+                # A frame without "head", the column of dependency heads, has no trees, so the stored fault stands.
                 tree_fault=tree_fault if "head" in frame else old.tree_fault,
             )
             changes_labels = bool(old.conflicts(new))
@@ -208,7 +208,7 @@ class TableFile:
     split: str
     unit: str
     text_hash: str
-    is_earlier: bool  # Whether it only keeps labels that have since been replaced.
+    is_earlier: bool  # Whether it is a copy of the table from before its labels were replaced.
 
     def as_items(self, corpus: str, language: str) -> Items:
         """Return the table's identifier. The names must be given, since folders have only safe forms of them."""
@@ -257,7 +257,7 @@ def read_metadata(path: Path) -> TableMetadata:
 
 def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
     """Return the lock for changing the table at `path`, which all the tables in its folder share."""
-    # In one letter case, since some disks ignore it.
+    # Casefolded, since on some disks "News" and "news" are one folder, and so need one lock.
     return lock(root, path.parent.relative_to(root).as_posix().casefold())
 
 

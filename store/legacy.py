@@ -5,9 +5,10 @@ Format 1 kept each result straight in `results/<task>/<part>/`, and not in a par
 listed no dependencies of results, no imports and no studies. Neither needs a file rewritten, so both are read as they
 are, on a read-only disk too.
 
-A result is a folder of an analysis's tables, which `cell.json` describes, and a part is a kind of result, such as
-"scores". A result's address is its path without the partition, which is exactly where format 1 kept it. Its
-dependencies are the results that it was computed from. A "fit" is the stored predictions of one trained probe.
+- A *result* is a folder of an analysis's tables, which `cell.json` describes.
+- A *part* is a kind of result, such as "scores". A *fit* is the stored predictions of one trained probe.
+- A result's *address* is its path without the partition, which is exactly where format 1 kept it.
+- A result's *dependencies* are the results that it was computed from.
 """
 
 import json
@@ -29,7 +30,7 @@ _TRAINING_FILE_PREFIXES = ("training_args", "trainer_state", "optimizer", "sched
 
 
 def complete_group_attributes(stored: Record) -> Record:
-    """Fill in the attributes that older vectors lack. Those that name no version of extraction are from the first."""
+    """Fill in the attributes that older vectors lack. With no version of the extraction code, assume 1."""
     return {"extraction": 1} | stored
 
 

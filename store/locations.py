@@ -3,7 +3,7 @@
 A store can be moved or shared, so it never holds an absolute path. A recorded location is one of:
 
 - a recorded path, which starts with "../" (from the store's folder `settings`) or with "~/";
-- a placeholder "(folder <hash>)", which hides a path in a copy of the store;
+- a placeholder "(folder <hash>)", which `probestore copy` writes in place of a path, so as not to reveal it;
 - any other text, such as a hub id or the name of a built-in corpus, which is kept as it is.
 
 `root` is always the store's folder.
@@ -72,7 +72,8 @@ def location_for_report(report_folder: Path, root: Path, recorded: str) -> str |
     """Return a recorded location as a file in `report_folder` should give it, or None if that would tell too much.
 
     A report is made to be handed on. So it has paths only if it is inside one of the user's project folders (the
-    working folder, or the one that holds the store), and no path may spell out the way down to a project folder.
+    working folder, or the one that holds the store). Even then, a path may not name a project folder or any folder
+    above one, as "../../alice/thesis/data" would if the project folder is "thesis".
     """
     if is_hidden(recorded):
         return None
@@ -118,7 +119,7 @@ def is_same_data(root: Path, recorded: str, requested: str) -> bool:
         return recorded in (requested, hide_path(root, requested))
     if files.exists(recorded_folder):
         return recorded_folder.is_relative_to(requested_folder) or requested_folder.is_relative_to(recorded_folder)
-    # The store has moved, or the data has, so only the end of the path still holds.
+    # The store or the data has moved, so compare only the ending: "data/news" for the recorded "../../data/news".
     ending = tuple(part for part in Path(recorded).parts if part not in ("..", "~"))
     return requested_folder.parts[-len(ending) :] == ending
 

@@ -99,7 +99,7 @@ def _find_usage_files(root: Path, names: set[str]) -> list[Path]:
 
 
 def time_after(times: Iterable[float]) -> float:
-    """Return now, or just past the last of `times` if the clock of the machine that wrote it was ahead."""
+    """Return a Unix time after all of `times`: now, unless another machine's clock has put one in the future."""
     return max(time.time(), max(times) + 0.001)
 
 

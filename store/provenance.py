@@ -2,8 +2,9 @@
 
 `Weights` identifies one version of a model. `Provenance` is stored with each group (the vectors of one model on one
 split). Both have a `kind`, which says whether the vectors came from a checkpoint, from a service (a model behind an
-API) or from an import (a file that was made elsewhere). A twin is a copy of a model with random weights, which serves
-as its baseline. The other baseline is an untrained BiLSTM.
+API) or from an import (a file that was made elsewhere).
+
+A model has two baselines: its twin, which is a copy of it with random weights, and an untrained BiLSTM.
 
 The names of the dataclasses' fields are written to disk, so renaming one changes the store's format.
 """
@@ -17,7 +18,8 @@ from probestore.store.hashing import digest
 BILSTM_NAME = "untrained-bilstm"  # All models share this baseline, whereas `ModelInfo.twin` names each one's twin.
 IMPORTED = "imported"  # Stands for both the revision and the architecture of vectors that were made elsewhere.
 IN_MEMORY = "(in memory)"  # Stands for the path of data or of a model that was given as a Python object.
-# Stands for a path that a copy of the store hides, or that holds other weights now. The braces take a hash of the path.
+# Replaces a folder's path in two cases: `probestore copy` keeps the user's paths out of the new store, or the folder
+# has been overwritten with other weights. The braces take a hash of the path.
 HIDDEN = "(folder {})"
 
 
@@ -42,7 +44,7 @@ class SourceKind:
     is_extracted = True
     # Whether the architecture is at hand, so that an untrained twin can be built.
     can_have_twin = True
-    # Whether the name of the pooling tells how the vectors were really made from tokens.
+    # Whether the stored name of the pooling, such as "mean", can be trusted to say how the tokens were pooled.
     has_known_pooling = True
     # Whether a vector of zeros marks a row that gave no token, rather than being a value like any other.
     zero_vector_is_empty = True
@@ -58,6 +60,8 @@ class SourceKind:
         if any(old.revision != weights.revision for old in earlier):
             return "weights"
         if any(version.lineage.borrowed for version in (weights, *earlier)):
+            # The model borrows files, as an adapter takes weights from its base model, or a checkpoint takes the
+            # tokenizer of its training run. Those may be what has changed.
             return "files of its base or its run, or other tokenizer options"
         return "tokenizer options or another length limit"
 
@@ -72,7 +76,7 @@ class SourceKind:
 
 
 class _ServiceKind(SourceKind):
-    """A model behind an API. Its revision is its name and a hash of its server's address."""
+    """A model behind an API. Its revision is SOURCE@HASH: its `source`, and a hash of its server's address."""
 
     can_have_twin = False
 
@@ -89,7 +93,7 @@ class _ServiceKind(SourceKind):
 
 
 class _ImportedKind(SourceKind):
-    """Vectors that were made elsewhere. Their `Weights.options` gives their number of dimensions."""
+    """Vectors that were made elsewhere. Their `Weights.options` is no hash, but text such as "768 dimensions"."""
 
     is_extracted = False
     can_have_twin = False
@@ -142,11 +146,16 @@ class Weights:
     """
 
     revision: str  # The hub's commit, or a hash of the model's files.
-    options: str  # A hash of the tokenizer options and any declared length limit.
+    # A hash of the tokenizer options and any declared length limit. Imported vectors have neither, so for them this
+    # holds their width instead, as in "768 dimensions".
+    options: str
     source: str = field(default="", compare=False)  # The hub id, or "" for a folder.
     folder: str = field(default="", compare=False)  # A recorded path, or IN_MEMORY.
-    # The model's hash when it was last given, if `revision` is another hash of the same model: one that was taken
-    # from more files, or from the model in memory.
+    # A second hash of the same model, from the latest command that named it, or "". `revision` stays the hash that
+    # the vectors were first stored under, so that they are reused. The two differ in these cases:
+    # - The model was given once as a folder (a hash of files) and once in memory (a hash of tensors).
+    # - `revision` is from the store's format 1, whose hash also covered a folder's other .json, .txt and .py files.
+    # - A service was stored without its server. This is then SOURCE@HASH, with the server that is now assumed.
     also_known_as: str = field(default="", compare=False)
     lineage: Lineage = field(default_factory=Lineage, compare=False)
 
@@ -155,6 +164,7 @@ class Weights:
         """Whether this is a checkpoint, a service or imported vectors, with the behaviour that follows."""
         if self.revision == IMPORTED:
             return _IMPORTED_KIND
+        # Only a service's revision starts with its source (see `_ServiceKind`). A checkpoint's is a commit or a hash.
         if self.source and self.revision.startswith(self.source):
             return _SERVICE_KIND
         return _CHECKPOINT_KIND
@@ -216,7 +226,7 @@ class ModelInfo:
 
     @property
     def is_versioned(self) -> bool:
-        """Whether its vectors can change with the version of extraction. Imported ones and the BiLSTM's cannot."""
+        """Whether a change to the extraction code can alter its vectors. False for imports and for the BiLSTM."""
         return self.kind.is_extracted and self.architecture != "bilstm"
 
 
@@ -224,7 +234,9 @@ class ModelInfo:
 class Training:
     """What a model was trained on. It is stored, so that an analysis needs no hub."""
 
-    model_kind: str = ""  # The kind of model, such as "general", for the column of this name in tables of results.
+    # "general", "community" (centred on a community's languages) or "" if unknown. It is a column in tables of
+    # results, and is unrelated to `SourceKind`.
+    model_kind: str = ""
     languages: list[str] = field(default_factory=list)
     base_languages: list[str] = field(default_factory=list)  # The languages of the model that it was trained from.
 
@@ -235,7 +247,7 @@ class Machine:
 
     device: str
     precision: str
-    versions: Mapping[str, str] = field(default_factory=dict)  # By library.
+    versions: Mapping[str, str] = field(default_factory=dict)  # The version of each library, such as torch.
 
 
 @dataclass(frozen=True)
@@ -249,7 +261,7 @@ class Provenance:
     # What ran the model. Where several machines wrote one group, their values are joined by "+".
     device: str = ""
     precision: str = ""
-    versions: Mapping[str, str] = field(default_factory=dict)  # By library.
+    versions: Mapping[str, str] = field(default_factory=dict)  # The version of each library, such as torch.
 
     @property
     def kind(self) -> SourceKind:

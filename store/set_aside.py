@@ -2,11 +2,13 @@
 
 That is what `probestore info` reports and `prune` deletes. It consists of groups (the vectors of one model on one
 split) and results that a newer version has replaced, tables of earlier labels, and damaged files that `verify` moved
-away. A group is identified by its fingerprint (a hash). A result is a folder of an analysis's tables, and is identified
-by its address (a path). Its slot says which model, corpus and language it is about, and its inputs are the fingerprints
-and addresses of what it read.
+away.
 
-A `Snapshot` is a view of the store at one moment. A group is "published" once it is finished.
+- A group's *fingerprint* (a hash) identifies it. A group is *published* once it is finished.
+- A *result* is a folder of an analysis's tables, and its *address* (a path) identifies it. Its *slot* says which model,
+  corpus and language it is about, and its *inputs* are the fingerprints and addresses of what it read.
+- A `Snapshot` is a view of the store at one moment.
+- A result's `version` is that of its analysis. Any other "version" is of a model, a text or an import.
 """
 
 import re
@@ -131,7 +133,8 @@ def find(repository: Repository) -> SetAside:
 
 def _find_groups(snapshot: Snapshot) -> list[Group]:
     """List the groups that are not shown, the baselines that only they need, and unfinished groups of old versions."""
-    # An "undecided" group is one of several versions that all count as current, so none of those may be deleted.
+    # Groups are "undecided" if they hold the same model and split with different weights or text, and the store's list
+    # of versions does not say which is current, as after that file was lost. None of them may be deleted.
     published = snapshot.published()
     hidden = []
     for group in published:
@@ -228,7 +231,7 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
     if group.values_hash:  # Only imported vectors have this hash.
         return "other imported vectors"
     if snapshot.shows(group):
-        return "baseline of other weights"
+        return "baseline of other weights"  # It is current itself, but every model that needs it is set aside.
     if group.is_outdated:
         return "an earlier version of extraction"
     return f"other precision ({group.provenance.precision or group.dtype})"

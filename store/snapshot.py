@@ -3,10 +3,11 @@
 "Set aside" means kept on disk but hidden, because a name now stands for another version. The rules for that are in
 `versions.shown`, and `Snapshot` reads the files that those rules need: each once, and only when it is asked.
 
-A group is the vectors of one model on one split. A fingerprint is the hash that names a group or a column of labels,
-and a result lists the fingerprints that it read. A result is a folder of an analysis's tables, identified by its
-address (its path). Its slot says which model, language and layer it is about. A partition is a folder
-<model>/<corpus>/<language>, and a `Search` picks partitions by name.
+- A *group* is the vectors of one model on one split. It is *published* once it is finished.
+- A *fingerprint* is the hash that names a group or a column of labels.
+- A *result* is a folder of an analysis's tables, identified by its *address* (its path). It lists the fingerprints that
+  it read, and its *slot* says which model, language and layer it is about.
+- A *partition* is a folder <model>/<corpus>/<language>, and a `Search` picks partitions by name.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -37,7 +38,7 @@ class Snapshot:
         self.root = root
         self._declared_dimensions = declared_dimensions
         # These four hold fingerprints, and cover only the groups and label columns that have been read so far.
-        self.undecided: set[str] = set()  # Groups of which several versions count as current.
+        self.undecided: set[str] = set()  # See `_note_undecided`.
         self._shown: set[str] = set()
         self._set_aside: set[str] = set()
         self._outdated: set[str] = set()  # Groups that an earlier version of extraction made.
@@ -109,7 +110,10 @@ class Snapshot:
         return published
 
     def _note_undecided(self, current: list[Group]) -> None:
-        """Note and warn of keys that have several current versions, as after the list of versions was lost."""
+        """Note and warn of groups that share a key but differ in weights or text, and yet all count as current.
+
+        That happens when the store's list of versions has been lost, since any version of an unlisted name is current.
+        """
         # A group's key is its model, corpus, language, split, unit (word or sentence) and pooling.
         versions_by_key: dict[GroupKey, set[tuple[Weights, str]]] = {}
         for group in current:
@@ -135,7 +139,7 @@ class Snapshot:
     def versions_of(self, model: str) -> list[Weights]:
         """List every version that a model's name has stood for: the current one first, and then the most recent."""
         search = Search({"model": [model]})
-        dated: list[tuple[float, Weights]] = []
+        dated: list[tuple[float, Weights]] = []  # `group.published` and `entry.written` are Unix times.
         for group in groups.read_all_groups(self.root, search):
             if group.model == model:
                 dated.append((group.published, group.weights))
@@ -204,7 +208,8 @@ class Snapshot:
             warnings.append(MIXED_WEIGHTS.of())
         if not self._outdated.isdisjoint(entry.result.fingerprints):
             warnings.append(EARLIER_EXTRACTION.of())
-        # A result that reads no vector can quote others that are not among its inputs, as fine-tuning quotes probes.
+        # A result that reads no vector can repeat the scores of others that are not among its inputs, as fine-tuning's
+        # repeats those of probes. It stays shown if those are set aside, so it needs a warning.
         if not entry.result.fingerprints and not self._has_current_dependencies(entry):
             warnings.append(SOURCE_SET_ASIDE.of())
         lineage = self.versions.lineage(model)

@@ -76,7 +76,8 @@ def find_missing(root: Path, records: Iterable[StudyRecord]) -> list[StudyRecord
     stored = list(read_all(root).values())
     missing = []
     for record in records:
-        # A stored study whose data has moved since can no longer be run, so it does not count.
+        # Count only the stored studies that name the same places for their data. If the data has moved, a study with
+        # the old path can no longer be run.
         runnable = [old for old in stored if _data_locations(record) <= _data_locations(old)]
         if record.results and not any(_covers(old, record) for old in runnable):
             missing.append(record)

@@ -4,9 +4,13 @@ A model's name, a split's text and an import of vectors can each have several ve
 own hashes. `Versions` lists them with the current one first, and whatever belongs to another is "set aside": kept, but
 hidden from queries until `prune` deletes it. So one write of that list switches versions, and cannot be half done.
 
-`shown` has the rules. It applies to groups (the vectors of one model on one split) and to results (the stored tables of
-an analysis). A result's slot says what it is about, its notes are facts kept beside its tables, and its fingerprints
-are hashes of the vectors and labels that it read. A unit is "word" or "sentence".
+`shown` has the rules. Its terms:
+
+- A *group* is the vectors of one model on one split, for one *unit*: "word" or "sentence".
+- A *result* is the stored tables of an analysis. Its *notes* are facts kept beside them, and its *fingerprints* are
+  hashes of the vectors and labels that it read.
+- A *key* says what a group or a result is about. A result's key is its task, its part (such as "scores") and its
+  *slot*, which holds its model, language, layer and so on.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -22,7 +26,7 @@ from probestore.store.provenance import Lineage, Weights
 from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, StoredResult
 from probestore.store.vectors.groups import Group, ImportName
 
-FILE = "probestore-holders.json"
+FILE = "probestore-holders.json"  # The file of `Versions`. "Holders" is the store format's word for the versions.
 ABSENT = ""  # Stands for the hash of a split that a corpus lacks.
 TextVersion = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
 ImportVersion = dict[str, str]  # One version of imported vectors: the hash of their values, by split.
@@ -37,7 +41,9 @@ class Versions:
     models: dict[str, list[Weights]] = field(default_factory=dict)
     texts: dict[SplitName, list[TextVersion]] = field(default_factory=dict)
     imports: dict[ImportName, list[ImportVersion]] = field(default_factory=dict)
-    # Names of removed models that would now match other models. Commands that delete refuse these names.
+    # Names of removed models that now match other models. Say a model and a series of checkpoints were both called
+    # "run". Once `remove --model run` has deleted the model, repeating it would delete the series. So commands that
+    # delete refuse these names.
     retired: set[str] = field(default_factory=set)
 
     @classmethod
@@ -126,7 +132,7 @@ class Versions:
     def activate_model(self, name: str, weights: Weights) -> None:
         """Make `weights` the current version of the model `name`."""
         self.retired -= {name, weights.lineage.series}
-        # If these weights have overwritten others in their folder, those lose the folder, whatever their model's name.
+        # If these weights have overwritten others in the same folder, stop recording that folder for those others.
         for versions in self.models.values():
             for position, old in enumerate(versions):
                 if old.was_overwritten_by(weights):
@@ -148,7 +154,7 @@ class Versions:
     ) -> None:
         """Forget the versions that nothing is stored of. Each argument has the (name, version or hash) pairs in use.
 
-        A current version stays as long as any other does, or that other one would become current.
+        An unused current version is kept while an earlier one is in use. Otherwise the earlier would become current.
         """
         for model, versions in list(self.models.items()):
             in_use = [weights for weights in versions if (model, weights) in models]
@@ -166,8 +172,11 @@ def _put_first(versions: list[dict[str, str]], new: dict[str, str]) -> list[dict
     """Return `versions` with `new` first, completed from the listed version that it belongs to.
 
     A version's parts (the units of a text, or the splits of an import) come and go together, though a command may
-    give only some of them. So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, joins a current version
-    that has only sentences, and replaces `{"word": c, "sentence": b}` whole.
+    give only some of them. For `new = {"word": a}`, the first of these cases that applies gives the current version:
+
+    - `{"word": a, "sentence": b}` is listed. That version becomes current, with both its parts.
+    - The current version is `{"sentence": b}`. It gains the words, and becomes `{"word": a, "sentence": b}`.
+    - The current version is `{"word": c, "sentence": b}`. Both its parts are set aside, and `{"word": a}` is current.
     """
     same_version = _find_same_version(versions, new)
     others = [old for old in versions if old != same_version]
@@ -266,7 +275,7 @@ def shown(stored: Iterable[Stored], store: StoreFacts) -> list[Stored]:
     results_by_part: dict[tuple[str, str], list[StoredResult]] = {}
     for rivals in current_by_key.values():
         if isinstance(rivals[0], Group):
-            # Reversed, so that a tie goes to the later one.
+            # `published` is when a group was finished. Reversed, so that a tie goes to the later in the list.
             shown_records.append(max(reversed(rivals), key=lambda group: group.published))
         else:
             winner = _choose_result(rivals)
@@ -292,6 +301,7 @@ def _choose_result(rivals: Sequence[StoredResult]) -> StoredResult:
     """Apply rules 2 and 3 to the results of one key: take the last activated, or one that covers it."""
     if len(rivals) == 1:
         return rivals[0]
+    # `activated` is the time at which a command last wrote a result or asked for it.
     latest = max(rivals, key=lambda rival: rival.activated)
     covering = [rival for rival in rivals if _covers(rival, latest)]
     return max(covering, key=lambda rival: (rival.notes.seeds or 0, len(rival.result.fingerprints), rival.activated))
@@ -299,9 +309,11 @@ def _choose_result(rivals: Sequence[StoredResult]) -> StoredResult:
 
 def _covers(wide: StoredResult, narrow: StoredResult) -> bool:
     """Return whether `wide` was computed as `narrow` was, with at least its seeds and its baselines."""
-    if wide.slot.language:  # For one language, any further inputs are baselines.
+    if wide.slot.language:
+        # Both are about one language, so any inputs that only `wide` has are the vectors of baselines.
         has_all_inputs = wide.result.fingerprints >= narrow.result.fingerprints
-    else:  # For a set of languages, further inputs would make it another set.
+    else:
+        # The slot names no language, as for a result over several languages. Extra inputs could be extra languages.
         has_all_inputs = wide.result.fingerprints == narrow.result.fingerprints
     has_all_seeds = (wide.notes.seeds or 0) >= (narrow.notes.seeds or 0)
     return has_all_inputs and has_all_seeds and _describe_method(wide) == _describe_method(narrow)
@@ -311,8 +323,9 @@ def _describe_method(stored: StoredResult) -> list[object]:
     """Return a value that is equal for results that were computed in the same way, but for their seeds."""
     settings = stored.result.settings
     analysis_settings = {name: value for name, value in settings.get(ANALYSIS_SETTINGS, {}).items() if name != "seeds"}
-    # These are the probing task, what the model was trained on, any further values that the analysis gave, and its rule
-    # for the best layer. `notes.recipe` has the settings of the probe's training.
+    # "task" describes the probing task, "training" what the model was trained on, and "best" the rule for the best
+    # layer. "further" holds the extra values that an analysis passed to `Analysis.cell`, as erasure passes the
+    # settings of its run. `notes.recipe` has the settings of the probe's training, and `version` is the analysis's.
     other_settings = [settings.get(name) for name in ("task", "training", "further", "best")]
     return [stored.result.version, stored.notes.recipe, analysis_settings, other_settings]
 

@@ -1,10 +1,11 @@
 """Refuse a `copy` between stores if it would give one name to two different things.
 
 Within one store, a newer version of a model or a text replaces the older. Between two stores neither can be called the
-newer, so a clash is an error. A group is the vectors of one model on one split, and a result is a stored folder of an
-analysis's tables. `source` and `target` are views of the two stores. `Weights` identifies one version of a model, and
-an `Items` one table of text and labels. Each `_…_clashes` function yields phrases that complete the sentence "The
-target already holds …".
+newer, so a clash is an error. Each `_…_clashes` function yields phrases that complete "The target already holds …".
+
+- `source` and `target` are views of the two stores.
+- A *group* is the vectors of one model on one split, and a *result* is a stored folder of an analysis's tables.
+- `Weights` identifies one version of a model, and `Items` one table of text and labels.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -78,7 +79,7 @@ def _series_clashes(source: Snapshot, target: Snapshot, models: Iterable[str]) -
 def _marks_of_run(snapshot: Snapshot, series: str) -> set[object]:
     """Return values that identify a series' training run: two series that share any of them are the same run.
 
-    They are the hub id of checkpoints that are revisions of one model, and otherwise each step with its weights.
+    For checkpoints that are revisions of one hub model, the value is its hub id. For others it is (step, weights).
     """
     marks: set[object] = set()
     for model in snapshot.versions.members(series):

@@ -4,11 +4,13 @@
 - `prune` deletes what is set aside: hidden, because a newer version has replaced it.
 - `prune_vectors` deletes vectors to free the disk, and keeps the results that came from them.
 
-Each finds what is to go, waits until no other command uses that, and then deletes it. A group is the vectors of one
-model on one split, and is identified by its fingerprint (a hash). A pass is the groups that differ only in pooling. A
-result is a folder of an analysis's tables, and is identified by its address (a path). Its slot says which model and
-corpus it is about. An "unshared" baseline is an untrained model's group that no remaining model needs. `root` is the
-store's folder.
+Each finds what is to go, waits until no other command uses that, and then deletes it. `root` is the store's folder.
+
+- A *group* is the vectors of one model on one split. Its *fingerprint* (a hash) identifies it.
+- A *pass* is the groups that differ only in pooling.
+- A *result* is a folder of an analysis's tables. Its *address* (a path) identifies it, and its *slot* says which model
+  and corpus it is about.
+- An *unshared* baseline is an untrained model's group that no remaining model needs.
 """
 
 import time
@@ -153,6 +155,7 @@ def delete(root: Path, deletion: Deletion) -> None:
 def _retire_names(repository: Repository, models_by_name: dict[str, list[str]]) -> None:
     """Record each typed name that now matches other models than those it just removed.
 
+    For example, once the model "run" is gone, that name may match a series of checkpoints that is also called "run".
     Commands that delete refuse such a name, so that repeating the same command deletes nothing more.
     """
     with versions.editing(repository.path) as stored_versions:
@@ -365,7 +368,7 @@ def _delete_unused_records(root: Path, deleted_groups: Sequence[Group], test_tab
 
 
 def _delete_tables(root: Path, released: set[Items], in_use: set[Items]) -> None:
-    """Delete the `released` tables that are not in use, each with the files of its earlier labels."""
+    """Delete the tables that the deleted work used (`released`), with their earlier labels, unless still in use."""
     paths_in_use = {table.path(root) for table in in_use}
     for path in {table.path(root) for table in released} - paths_in_use:
         for file in items.tables_in(path.parent):

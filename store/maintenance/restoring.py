@@ -3,10 +3,11 @@
 An earlier version's work is "set aside": still on disk, but hidden. Making the version current again shows it. With
 `--as NAME`, a model's version instead becomes a model of its own, so that both can be used.
 
-A group is the vectors of one model on one split, and is identified by its fingerprint. A result is a folder of an
-analysis's tables, and is identified by its address. Both identifiers are made of hashes that cover the model's name. An
-import is vectors that were made elsewhere. An `Update` lists the versions to make current, and `Weights` identifies one
-version of a model.
+- A *group* is the vectors of one model on one split. Its *fingerprint* identifies it.
+- A *result* is a folder of an analysis's tables. Its *address* identifies it. Both addresses and fingerprints are made
+  of hashes that cover the model's name.
+- An *import* is vectors that were made elsewhere.
+- An `Update` lists the versions to make current, and `Weights` identifies one version of a model.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -227,7 +228,11 @@ class _Renaming:
 
 
 def _require_free_name(repository: Repository, renaming: _Renaming, update: Update) -> None:
-    """Raise if the new name is taken, unless by an interrupted renaming or by this import's other languages."""
+    """Raise if the new name is taken.
+
+    It does not count as taken by what an interrupted run of this renaming wrote. Nor does it by imported vectors of
+    another language, since an import is renamed one language at a time.
+    """
     name = renaming.new_name
     versions = repository.versions
     our_fingerprints = set(renaming.new_identifiers.values())

@@ -1,10 +1,13 @@
 """The command `verify`: check every file of a store, and move damaged ones out of the way of their repair.
 
 This trusts only what is on disk, and shares no state with the code that writes. Other commands may be writing at the
-same time, so whatever looks faulty is checked a second time. A group is the vectors of one model on one split. A result
-is a folder of an analysis's tables. Each group and each result has a "description", a JSON file in its folder: METADATA
-for a group (or UNFINISHED while it is being written), and DESCRIPTION for a result. The marker is the file that makes
-the folder `root` a store, and a declaration is an analysis's stored description of itself.
+same time, so whatever looks faulty is checked a second time.
+
+- A *group* is the vectors of one model on one split, and a *result* is a folder of an analysis's tables.
+- Each has a *description*, a JSON file in its folder. A group's is METADATA (or UNFINISHED while it is being written),
+  and a result's is DESCRIPTION.
+- The *marker* is the file that makes the folder `root` a store.
+- A *declaration* is what an analysis has stored about itself, such as its metrics.
 """
 
 import time
@@ -226,7 +229,8 @@ def _check_table(path: Path, group_folders: list[Path]) -> list[Path]:
 def _lock_group(root: Path, folder: Path) -> AbstractContextManager[object]:
     """Return the lock of the group in `folder`.
 
-    A folder with no readable description needs none, since writing a description is a writer's first step.
+    A folder with no readable description needs no lock. Nothing is writing there, since writing a description is a
+    writer's first step.
     """
     group = groups.read_group(folder) or groups.read_group(folder, UNFINISHED)
     return groups.lock_pass(root, group.pass_key) if group else nullcontext()

@@ -9,8 +9,10 @@
 4. In cross-validation each fold chooses its own layer, but all use one pooling.
 
 A result is the stored scores of one model, language, layer and pooling, which its slot names. Its address identifies
-it, and its notes hold its rank and its scores on dev (`dev`, and `dev_by_fold` in cross-validation). A declaration is
-what an analysis says about itself, such as its metrics and its version. "Method" means the analysis's way of scoring.
+it, and its notes hold its rank and its scores on dev (`dev`, and `dev_by_fold` in cross-validation).
+
+A declaration is what an analysis says about itself, such as its metrics. "Method" means the analysis's way of scoring,
+and a "version" here is always the method's, never a model's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,8 +34,8 @@ Curve = Sequence[StoredResult]  # Results that differ only in layer, from the lo
 Candidates = Sequence[StoredResult]  # Results that differ only in layer and pooling, from the lowest layer up.
 Ranks = Mapping[str, float]  # By a result's address. The highest is the best.
 
-# Poolings from the most usual down. Only a decoder's last subword has seen the rest of the text, and only an encoder's
-# first token is meant to sum it up.
+# Poolings, the most usual first. "last" comes before "first" in a decoder, where only the last subword has seen the
+# rest of the text. In an encoder it is the first token that is meant to sum the text up.
 _ENCODER_POOLINGS = ("mean", "first", "last")
 _DECODER_POOLINGS = ("mean", "last", "first")
 _DECIMALS_IN_A_TIE = 9  # Sums of scores are rounded to this many, so that floating-point error breaks no tie.

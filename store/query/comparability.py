@@ -1,9 +1,12 @@
 """Warn of results that appear in one table but cannot fairly be compared, in ways that no column shows.
 
-Such results were trained or scored on different text, or with different numbers of seeds or different settings. A
-result is a stored folder of an analysis's tables, identified by its address, and its notes record those facts. Its slot
-holds its value in each dimension: a column, such as model or layer, that the analysis lists in its declaration (its
-description of itself). Each `_check_…` function yields (result, warning) pairs.
+Such results were trained or scored on different text, or with different numbers of seeds or different settings. Each
+`_check_…` function yields (result, warning) pairs.
+
+- A *result* is a stored folder of an analysis's tables. Its *address* identifies it, and its *notes* record how it was
+  trained and scored.
+- A *dimension* is a column that tells results apart, such as model or layer. A result's *slot* holds its value in each.
+- A *declaration* is an analysis's description of itself, which lists its dimensions.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence

@@ -1,11 +1,13 @@
 """Build the long table of scores that `Store.results` returns: one row for each score, in order, with its warnings.
 
 Each stored result holds a few rows for one slot (one model, language, layer and so on). This module stacks those
-tables, adds the slot's values as columns, and keeps only the best layer if that is asked for. A declaration is what an
-analysis says about itself, including its dimensions (the columns that tell its results apart) and its metrics.
+tables, adds the slot's values as columns, and keeps only the best layer if that is asked for.
 
-A result's notes are facts kept beside its tables, such as its scores on dev. A "peak" is a metric's score at the layer
-where that metric is itself best on dev. A series is the checkpoints of one training run.
+- A *declaration* is what an analysis says about itself, including its metrics and its *dimensions* (the columns that
+  tell its results apart).
+- A result's *notes* are facts kept beside its tables, such as its scores on dev.
+- A *peak* is a metric's score at the layer where that metric is itself best on dev.
+- A *series* is the checkpoints of one training run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -217,7 +219,10 @@ def method_version_warning(entry: StoredResult, declaration: Declaration) -> Sco
 
 
 def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declaration) -> None:
-    """Print the warnings about results' versions and models, for a table that has no column of warnings."""
+    """Warn of results from another version of their analysis, and print any warnings about their models.
+
+    This is for a table, such as one of predictions, that has no column of warnings.
+    """
     version_warnings = []
     warnings_by_model = {}
     for entry in entries:

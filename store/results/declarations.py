@@ -47,7 +47,7 @@ def write(root: Path, declaration: Declaration) -> None:
 
 def is_stored(root: Path, declaration: Declaration) -> bool:
     """Return whether the store holds exactly this declaration."""
-    with suppress(DamageError):
+    with suppress(DamageError):  # The file is missing or damaged.
         stored = checksums.read_json(path(root, declaration.name))["attributes"]
         return digest(stored) == digest(_as_record(declaration))
     return False
@@ -89,7 +89,8 @@ def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration])
     stored = read(root, task)
     installed = installed_analyses.get(task)
     if installed and not installed.recognised_by and (stored is None or stored.recognised_by):
-        # The results may be those of a user's task that is older than the built-in analysis of the same name.
+        # A user may have declared a probing task, and a later release added an analysis of the same name. The stored
+        # results are then the probing task's, so prefer its declaration.
         installed = _declaration_from_family(root, task, stored, installed_analyses) or installed
     if installed and stored and stored.recognised_by and installed.version == stored.version:
         # The user's settings may have given the task another metric, or another to choose its best layer (`chosen_by`).

@@ -72,7 +72,7 @@ class Result:
     def as_record(self) -> dict[str, Any]:
         """Return the form in which `cell.json` holds it."""
         settings = self.settings
-        if self.version != 1:  # Version 1 is left out. Stored addresses depend on that.
+        if self.version != 1:  # Writing version 1 here would change the addresses of results that are stored.
             settings = settings | {"version": self.version}
         return {
             "task": self.task,
@@ -190,9 +190,11 @@ class StoredResult:
     raw_notes: dict[str, Any]  # Its notes as they are stored. `notes` and `notes_as` give them a type.
     dependencies: list[str]  # The addresses of all the results that it was computed from.
     written: float  # In Unix time.
-    # When it was written or, if its key has other results, when a command last asked for it. The latest is shown.
+    # A Unix time: when it was written, or when a command last asked for it in place of another result of its key.
+    # Among the results of one key, the latest is shown.
     activated: float
-    # Whether it is from the store's format 1, which deleted the vectors that it replaced. Their loss is then no damage.
+    # Whether it is from the store's format 1, which deleted the vectors that it replaced. So its inputs may be gone
+    # although nothing is damaged.
     may_lack_inputs: bool = False
     # These three are not stored. `Snapshot.shown` fills them in from the rest of the store.
     warnings: tuple[ScoreWarning, ...] = ()  # Warnings about its model or its inputs.
@@ -305,7 +307,7 @@ def _publish(result: Result, root: Path, write_files: Callable[[Path], None], ov
     partial = files.partial_path(folder)
     try:
         write_files(partial)
-        with suppress(OSError):  # The folder is taken.
+        with suppress(OSError):  # The result's folder exists already, and is not empty.
             files.rename_folder(partial, folder)
             return
         with lock_task(root, folder):

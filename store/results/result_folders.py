@@ -1,9 +1,13 @@
 """List and read the results in a store's folders, whether or not they are shown, and activate or upgrade them.
 
-A result's folder is `results/<task>/<part>/<partition>/<slot hash>-<input hash>`. A part is a kind of result, such as
-"scores". A partition is <model>/<corpus>/<language>. The slot says what the result is about, so folders that share the
-first hash are rivals, of which the store shows the one that was activated (written or asked for) last. A `Search` picks
-partitions by name. `root` is the store's folder.
+A result's folder is `results/<task>/<part>/<partition>/<slot hash>-<input hash>`.
+
+- A *part* is a kind of result, such as "scores".
+- A *partition* is <model>/<corpus>/<language>. A `Search` picks partitions by name.
+- A *slot* says what the result is about, so folders that share the first hash are *rivals*.
+- A result's `activated` is the time at which it was last written or asked for. The store shows the latest rival.
+
+`root` is the store's folder.
 """
 
 from collections.abc import Iterable, Iterator
@@ -104,7 +108,7 @@ def find_any(root: Path, part_folders: Iterable[Path]) -> StoredResult | None:
 
 
 def tasks(root: Path) -> list[str]:
-    """List the tasks that have any result. Names are read from results, as a folder's name may be altered."""
+    """List the tasks that have any result. Names are read from results, since `slug` can shorten a folder's."""
     names = []
     for task_folder in files.folders_in(root / "results"):
         entry = find_any(root, files.folders_in(task_folder))
@@ -176,6 +180,7 @@ def upgrade(root: Path) -> None:
         entry = read_if_intact(root, folder)
         return entry.result.target_folder(root) if entry else None
 
-    # The file that gives the format comes first, so that an earlier release refuses the store and never shows half.
+    # Write the new format's number first. An earlier release then refuses the store, rather than showing only the
+    # results that have not been moved yet.
     marker.write(root)
     legacy.move_results_to_partitions(root, all_part_folders(root), find_target)

@@ -114,13 +114,13 @@ class Group:
     empty_rows: list[int] = field(default_factory=list)  # The rows that gave no token. Their vectors are zeros.
     counts: dict[str, int] = field(default_factory=dict)  # Of words, subwords, unknown tokens and so on.
     provenance: Provenance = field(default_factory=Provenance)  # Facts about the model, and the machine that ran it.
-    published: float = 0.0  # When it was finished or last brought back, in Unix time. It is 0 while unfinished.
+    published: float = 0.0  # When it was finished, or last made the group to show, in Unix time. 0 if unfinished.
     # Layers that were deleted to save space. Their results still count.
     pruned: list[int] = field(default_factory=list)
     # For each study file (a run's settings in TOML) that made it, by name: the text hash of each split of its data.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
-    extraction: int = EXTRACTION_VERSION  # The last version of extraction that made it, or found it right.
+    extraction: int = EXTRACTION_VERSION  # The version of the code that made it, or that last confirmed it.
     matches_fp32: bool = False  # Whether it was made in fp32, or a sample of it agreed with fp32.
 
     def __post_init__(self) -> None:

@@ -104,7 +104,7 @@ class GroupWriter:
         They have the same weights and text, but another precision or version of extraction.
         """
         group = self.group
-        rivals = []
+        rivals = []  # `published` is the Unix time at which a group was finished.
         for other in groups.read_versions(self.root, group.key):
             has_same_inputs = (
                 other.weights == group.weights
@@ -283,7 +283,8 @@ def prune(root: Path, group: Group) -> None:
         except OSError as error:
             if not files.is_disk_full(error):
                 raise
-            # The room has to come from the vectors. Between these two lines they look damaged, but never wrong.
+            # The disk is too full even for the description, so delete the vectors first. Until it is written,
+            # a reader finds them damaged, but it never reads wrong values.
             files.delete_our_files(folder, groups.is_data_file)
             groups.write_group(folder / METADATA, emptied)
     files.delete_our_files(folder, groups.is_data_file)
