@@ -6,13 +6,16 @@ The work has three steps, and each stores its own results:
 2. `_add_layer` adds a linear term for one layer to that probe's outputs, and stores what each label then costs.
 3. `Conditional._score` averages the bits that the layer saved.
 
-The mathematics is in `methods/added_information.py`. A label's *cost* is its log-loss in bits, and the *baseline* is
-the probe on layer 0.
+The mathematics is in `methods/added_information.py`.
 
-A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on), and its *part* is
-its kind. *Fits* are the results of steps 1 and 2. A *dataset* is one model's stored vectors for the task in one
-language, and its `group` describes them. A *pooling* makes one vector from several subwords. A *trial* is one train,
-dev and test. A *cluster* is a sentence or a document: what the intervals resample.
+- A label's *cost* is its log-loss in bits.
+- The *baseline* is the probe on layer 0.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on).
+- A *part* is a kind of result. *Fits* are the results of steps 1 and 2.
+- A *dataset* is one model's stored vectors for the task in one language, and its `group` describes them.
+- A *pooling* makes one vector from several subwords.
+- A *trial* is one train, dev and test.
+- A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -201,7 +204,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
             warnings += _check_left_out(dataset, split_tables)
             score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
 
-        # A last resort is chosen as the best result only if there is no other.
+        # A partial layer 0 inflates the information, so such a result is chosen as the best only if there is no other.
         notes = replace(self._make_notes(dataset, fits, root, tables), is_last_resort=baseline_is_partial)
         yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.as_tables(estimates))
 
@@ -248,7 +251,11 @@ def _choose_poolings(selection: Selection, datasets: Sequence[Dataset]) -> Itera
 
 
 def _layer_0_is_partial(dataset: Dataset) -> bool:
-    """Return whether layer 0 holds only one subword of many words or sentences. Any later layer would add the rest."""
+    """Return whether layer 0 holds only one subword of each sentence, or of many words that have several.
+
+    Under the pooling `first`, layer 0 of "walk" + "ed" holds only "walk". A later layer has seen "ed" too, so it adds
+    information even without any context. Imported vectors count as whole, since their pooling is not known.
+    """
     group = dataset.group
     if group.pooling == _WHOLE_POOLING or not group.provenance.kind.has_known_pooling:
         return False

@@ -3,8 +3,9 @@
 `probestore coverage` runs this. It needs no vectors, only each model's list of languages and an `Atlas`, which holds
 Glottolog's catalogue of languages and the outlines of countries.
 
-A language is *seen* if it is on the model's list. A *glottocode* is Glottolog's id for a language. A *result*, or
-`cell`, is a folder of tables in the store that `repository` writes. Its `Part` is its kind, and its `Slot` its key.
+- A language is *seen* if it is on the model's list.
+- A *glottocode* is Glottolog's id for a language.
+- A *result*, or `cell`, is a folder of tables that `repository` stores. Its `Part` is its kind, and its `Slot` its key.
 """
 
 import json
@@ -163,7 +164,8 @@ def _list_family_members(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     family's living languages that have no row.
     """
     covered = seen[seen["family"] != ""]
-    # Those with no note come first, so that a language is not shown under the name of its dialect.
+    # A dialect can share its language's glottocode, and then has a `note`. Rows with no note come first, so that
+    # `drop_duplicates` keeps the language's own name.
     well_known = pd.DataFrame([atlas.look_up(code) for code in read_branches()]).sort_values("note", kind="stable")
     is_relative = well_known["family"].isin(covered["family"])
     is_covered = well_known["glottocode"].isin(covered["glottocode"])

@@ -4,9 +4,10 @@
 those into scores. The model is run four ways: intact, with the label erased, with random directions erased, and with a
 control task's labels (a random one for each word type) erased.
 
-A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer, seed and so on), its *address*
-is its path, and its *notes* are facts kept beside the tables. A *cluster* is a sentence or a document: what the
-intervals resample. An eraser's *rank* is the number of directions that it removes.
+- A *result*, or `cell`, is a stored folder of tables. Its *address* is its path.
+- A result's *slot* is its key (model, layer, seed and so on), and its *notes* are facts kept beside the tables.
+- A *cluster* is a sentence or a document: what the intervals resample.
+- An eraser's *rank* is the number of directions that it removes.
 """
 
 import math
@@ -43,7 +44,7 @@ _LOSS_COLUMNS = ("loss", "erased_loss", "random_loss", "control_loss")
 _MAX_RANK_SHARE = 0.25  # An eraser that takes a larger share of the layer's dimensions gets a warning.
 _SMALL_LOSS = 0.1  # In nats. A smaller difference in loss counts as none.
 _MAX_LABELS = 100  # Only the commonest labels get scores of their own.
-# An `Estimate` of this kind gets an interval that allows for how much controls differ.
+# Each seed draws another control task. An `Estimate` of this kind gets an interval that allows for their differences.
 _EFFECT_KIND: Final = "lead over a control"
 _NO_LANGUAGE_MODEL = CautionKind(
     "no_language_model",
@@ -200,7 +201,8 @@ def _measure_label_effects(tables: Sequence[pd.DataFrame], n_clusters: int) -> d
         label_tables = select_rows(tables, "label", label)
         # One seed may mask no word of a rare label, so all seeds share their mean count.
         subwords = _sum_by_cluster(label_tables, "subwords", n_clusters).mean(0)
-        # Too few clusters give no interval. Such a score would be the largest in its chart, and look the surest.
+        # A label in so few clusters would get no interval. Its noisy effect could be the largest in the chart, and with
+        # no error bar would look the surest, so it is left out.
         if np.count_nonzero(subwords) < FEWEST_CLUSTERS:
             continue
         totals = _sum_by_cluster(label_tables, "effect", n_clusters)

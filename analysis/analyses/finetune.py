@@ -3,9 +3,10 @@
 `probestore finetune` trains the model, in `extract/finetuning/`, and stores its predictions. Each such stored result is
 a *run*. This file declares the training's settings, and turns runs into scores.
 
-A *result* is a stored folder of tables, and its *address* is its path. Its *slot* is its key (model, language and so
-on), and its *notes* are facts kept beside the tables. A `probe` here is a result too: one layer's scores from the
-probing analysis. A *cluster* is a sentence or a document: what the intervals resample.
+- A *result* is a stored folder of tables, and its *address* is its path.
+- A result's *slot* is its key (model, language and so on), and its *notes* are facts kept beside the tables.
+- A `probe` here is a result too: one layer's scores from the probing analysis.
+- A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

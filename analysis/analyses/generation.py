@@ -3,8 +3,10 @@
 `probestore generate` samples the continuations, in `extract/generation/`, and stores one result for each prompt. This
 file declares the sampling's settings, identifies each continuation's language, and scores each model and language.
 
-A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, which for a prompt's result includes the
-prompt's `id`. Its *address* is its path, and its *notes* are facts kept beside the tables. A *share* is a proportion.
+- A *result*, or `cell`, is a stored folder of tables. Its *address* is its path.
+- A result's *slot* is its key, which for a prompt's result includes the prompt's `id`.
+- A result's *notes* are facts kept beside the tables.
+- A *share* is a proportion.
 """
 
 from collections.abc import Iterator, Sequence
@@ -110,7 +112,7 @@ class Generation(Analysis):
         return planned
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Return the work that brings scores of an earlier `version` up to date, from the stored continuations."""
+        """Return the work that scores the stored continuations again, where an older version of this analysis did."""
         planned = []
         for scores in repository.results(self.name):
             if scores.result.version >= self.version:
@@ -142,7 +144,7 @@ class Generation(Analysis):
         warnings = []
         if is_unidentified.mean() >= _UNIDENTIFIED_LIMIT:
             warnings.append(_UNIDENTIFIED.of(share=is_unidentified.mean()))
-        if prompts[0].version < self.fit_version:
+        if prompts[0].version < self.fit_version:  # The text was sampled by an older version of `generate`.
             warnings.append(_EARLIER_SAMPLES.of())
         if warnings:
             scores = scores.assign(warning=score_warnings.encode(warnings))

@@ -3,12 +3,12 @@
 For each layer, K-Means clusters the sentences of a set of languages, and a linear probe predicts their language. UMAP
 draws them. The baseline clusters the sentences' character n-grams, with no model.
 
-Two things are called a group here. A *language group* is a named set of languages, which users choose with `--groups`.
-A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
-
-*Cluster* has two meanings too: a cluster of K-Means and, in `scored.clusters`, what the intervals resample whole. A
-*stray* is a sentence that K-Means puts in another language's cluster. A sentence and its translations share an `id`. A
-*result*, or `cell`, is a stored folder of tables. Its `Slot` is its key, and its `Part` is its kind.
+- A *language group* is a named set of languages, which users choose with `--groups`.
+- A `Group` is something else, the store's unit of vectors: one model, corpus, language, split and pooling.
+- A *cluster* is one of K-Means, except in `scored.clusters`, where it is what the intervals resample whole.
+- A *stray* is a sentence that K-Means puts in another language's cluster.
+- An `id` is shared by a sentence and its translations.
+- A *result*, or `cell`, is a stored folder of tables. Its `Slot` is its key, and its `Part` is its kind.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -161,7 +161,7 @@ class LanguageIdentity(Seeded):
             requested = list(self.group)
         complete = {}  # The language groups whose languages are all stored.
         for name, members in definitions.items():
-            with suppress(ProbestoreError):
+            with suppress(ProbestoreError):  # Raised if one of the group's languages is not stored.
                 complete[name] = [resolve_language(language, stored_languages) for language in members]
 
         if requested:
@@ -202,7 +202,8 @@ class LanguageIdentity(Seeded):
         if is_large(n_languages):
             method[_LARGE] = True
 
-        # The n-grams need no model. They still depend on one, since sentences that it gave no vector are left out.
+        # The n-gram baseline uses no vectors. It is still stored for each model, since it leaves out the sentences to
+        # which that model gave no vector.
         scored_inputs = sentences.input_fingerprints(selection, scored.groups)
         ngrams = Part(self.name, "sentences", self.version).cell(slot, scored_inputs, method)
         cluster_ngrams = Work((ngrams,), partial(self._cluster_ngrams, scored))
@@ -252,7 +253,7 @@ class LanguageIdentity(Seeded):
         # Intervals resample sentences together with their translations, and with any document that they are in.
         resampling_ids = scored.clusters(root, table)
         predicted = _predict_languages(features, table, training, root, layer)
-        features -= features.mean(0)  # This moves no distance, and keeps float32 precise enough.
+        features -= features.mean(0)  # Distances stay the same, and lose less to float32 rounding.
         clustering = Clustering.fit(features, table["language"], resampling_ids, self.seeds)
         strays = _find_strays(features, table, clustering)
 
@@ -379,4 +380,5 @@ def _project_layer(scored: Sentences, layer: int, root: Path, results: Sequence[
     """Yield each sentence's UMAP coordinates at one layer."""
     points = project(scored.features(root, layer))
     table = scored.table(root)[["language", "id"]].assign(split=scored.split, x=points[:, 0], y=points[:, 1])
-    yield Output({"umap": table}, Notes(rank=layer))  # The highest rank is the best, so here that is the last layer.
+    # The result with the highest `rank` counts as the best, so the best picture is that of the last layer.
+    yield Output({"umap": table}, Notes(rank=layer))

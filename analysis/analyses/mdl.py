@@ -1,11 +1,13 @@
 """Minimum description length (MDL): how few bits it takes to send a task's training labels, given a layer's vectors.
 
-This file plans and stores the analysis. A *code* is a scheme for sending the labels in bits, and the codes are in
-`methods/description_length.py`. An *item* is what has a label, such as a word. A *cluster* is a sentence or a document:
-what the intervals resample.
+This file plans and stores the analysis. The codes are in `methods/description_length.py`.
 
-A *dataset* is one model's stored vectors for the task in one language. A *result*, or `cell`, is a stored folder of
-tables, and its *slot* is its key. In that, `of` is the probing task whose labels are sent.
+- A *code* is a scheme for sending the labels in bits.
+- An *item* is what has a label, such as a word.
+- A *cluster* is a sentence or a document: what the intervals resample.
+- A *dataset* is one model's stored vectors for the task in one language.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
+- `of` is the probing task whose labels are sent, such as `pos`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -68,7 +70,7 @@ class _Totals:
         uniform_bits_per_item = np.log2(n_classes)
         items_by_seed = self.items.sum(1, keepdims=True)
         n = self.mean_items
-        # Resamples differ in their number of items. So a code length is a resample's bits for each item, times the true
+        # Resamples differ in their number of items. So a code length is a resample's mean bits per item, times the true
         # number of items. `exact` marks a figure that has no interval.
         return {
             "codelength": metrics.ratio(self.probe_bits * items_by_seed, self.items, n),

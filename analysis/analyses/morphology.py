@@ -27,8 +27,8 @@ from probestore.declarations.views import Details, LayerCurves, LayerMap, Predic
 from probestore.store.records import Part, Result
 
 _SURVEY = "features"  # The stored name of the survey.
-# `min_examples` divided by this is the fewest words needed with a feature's second commonest value in train, and with
-# the feature in test.
+# Two counts must each reach `min_examples` divided by this: the words in train that have a feature's second commonest
+# value (such as Plur, for Number), and the words in test that have the feature at all.
 _RARE_DIVISOR = 5
 _MIN_TAG_SHARE = 0.01  # The survey names a part of speech if it has this share of a feature's words.
 

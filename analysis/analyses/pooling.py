@@ -96,7 +96,8 @@ class Poolings(OfTask):
         """Return the work for each model and language that has two or more of the selected poolings."""
         task = self.find_task(selection)
         selected = group_across_poolings(selection.datasets(task))
-        # Poolings that the user did not name may still be in an earlier result. `widened` selects them all.
+        # Poolings that the user did not name may be in an earlier result, and the new one must keep them. `widened`
+        # selects every stored pooling.
         stored = group_across_poolings(selection.widened().datasets(task)) if selection.study.poolings else selected
         planned = []
         for place, datasets in selected.items():
@@ -130,6 +131,7 @@ class Poolings(OfTask):
             adds_layers |= not layers <= layers_by_pooling[dataset.group.pooling]
             layers_by_pooling[dataset.group.pooling] |= layers
 
+        # A run that adds layers or poolings keeps at least as many seeds as the earlier result had.
         seeds = self.with_seeds_of(earlier).seeds if adds_layers else self.seeds
         probing = Probing(seeds=seeds, probe=self.probe, task=task)
         needs = []

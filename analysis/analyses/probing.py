@@ -4,10 +4,12 @@ The work has two steps, and each stores its own results. First probes are fitted
 stored: for the model, with its *control task* (a random label for each word type), and for any baseline, such as its
 *twin* (a copy with random weights). Then `Probing._score` scores one layer from those predictions.
 
-A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on), its *part* is its
-kind, and its *notes* are facts kept beside the tables. A *dataset* is one model's stored vectors for the task in one
-language, and its `group` describes them. A *trial* is one train, dev and test. A task's *unit* is what has a label: a
-word, a span, an arc or a sentence. A *cluster* is a sentence or a document: what the intervals resample.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on).
+- A result's *part* is its kind, such as scores, and its *notes* are facts kept beside the tables.
+- A *dataset* is one model's stored vectors for the task in one language, and its `group` describes them.
+- A *trial* is one train, dev and test.
+- A task's *unit* is what has a label: a word, a span, an arc or a sentence.
+- A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -141,8 +143,9 @@ class Probing(WithFolds, WithSamples):
         """The lead over a baseline that chooses the layer, such as `selectivity`, or "" if the task's score does."""
         if self.best_by == "score":
             return ""
-        # The unit of a task that is named after a column is not known until that column is found. Here it is taken to
-        # be a word, since only a task on sentences has neither a control nor a twin.
+        # A task that is named after a column of the corpus has no known unit until that column is found. Here the unit
+        # is taken to be a word, since only a task on sentences has neither a control nor a twin. The baseline of a
+        # task on sentences is the random BiLSTM, which does not choose the layer.
         baseline = self.task.baseline if self.task.declared_unit else (self.task.metric.baseline or CONTROL)
         return "" if baseline == BILSTM else baseline.difference
 
@@ -161,7 +164,11 @@ class Probing(WithFolds, WithSamples):
         raise ProbestoreError(f"The store has no train split for {self.name}. Cross-validate it with --folds 5.")
 
     def for_selection(self, selection: Selection) -> Self:
-        """Return the analysis to plan with. If the labels decide the metric, the first corpus's leads the tables."""
+        """Return the analysis to plan with.
+
+        A task can leave its metric open, and then each corpus's labels decide it, such as R² for quantities. The
+        tables list one metric first, which is that of the first selected corpus.
+        """
         if not self.task.labels_decide:
             return self
         first_group = selection.groups(self.name, selection.suits(self.task))[0]
@@ -229,8 +236,9 @@ class Probing(WithFolds, WithSamples):
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
         trainer_class = choose_trainer(probe)
-        # Tasks that use all of train can have the same vectors. Work with one `sharing_key` runs in a row, so that the
-        # ridge probe can reuse its costliest step, the factorisation of those vectors.
+        # Probing tasks that use all of train, such as `pos` and `ner` on one corpus, can have the same vectors. Pieces
+        # of work with the same `sharing_key` run one after another in one process, so that the ridge probe can reuse
+        # its costliest step, the factorisation of those vectors.
         uses_all_rows = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
         sharing_key = None
         if trainer_class.seeds_share_work and uses_all_rows:
@@ -252,7 +260,7 @@ class Probing(WithFolds, WithSamples):
         predictions = _read_predictions(self.task, fits, root, trials_by_train)
         fit_notes = fits.read_notes(root, MODEL_FITS, TWIN.name, BILSTM.name)
         layers = layers_in(results[0].slot)
-        # Some layers are the same for every text, such as the CLS token at layer 0. That is expected, so it brings no
+        # Some vectors are the same for every text, such as the CLS token at layer 0. That is expected, so it brings no
         # warning unless the layer is chosen as the best.
         is_constant_by_design = score_context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
 

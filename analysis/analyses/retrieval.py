@@ -1,10 +1,10 @@
 """Translation retrieval: is a sentence's nearest neighbour in the pivot language its own translation?
 
-The *pivot* is the language that every other is matched against, English by default. Translations are linked by their
-`id`. A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
-
-The *queries* are the other language's sentences. MEXA counts a match only if the query is also its translation's
-nearest neighbour. A *result*, or `cell`, is a stored folder of tables, and its *slot* is its key.
+- The *pivot* is the language that every other is matched against, English by default.
+- The *queries* are the other language's sentences. Translations are linked by their `id`.
+- *MEXA* counts a match only if the query is also its translation's nearest neighbour.
+- A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
 """
 
 from collections.abc import Iterator, Sequence
@@ -131,7 +131,7 @@ class Retrieval(Analysis):
     def runs_by_default(self, selection: Selection) -> bool:
         """Return whether some corpus has translations into the pivot."""
         for languages in sentences.translated_languages(selection):
-            with suppress(ProbestoreError):
+            with suppress(ProbestoreError):  # Raised if the pivot is not among this corpus's languages.
                 return bool(resolve_language(self.pivot, languages))
         return False
 
@@ -192,7 +192,7 @@ class Retrieval(Analysis):
 
 
 def _pair_with_pivot(groups: Sequence[Group], pivot: str, selected_keys: set[GroupKey]) -> Iterator[list[_Pair]]:
-    """Yield, for each selected language, the splits that it shares with the pivot. Train is a last resort."""
+    """Yield the splits that each selected language shares with the pivot. Train is used only if there is no other."""
     pivot_by_split = {group.split: group for group in groups if group.language == pivot}
     others = []
     for group in groups:

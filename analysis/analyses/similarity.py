@@ -4,10 +4,12 @@ A *pairing* is two sets of stored vectors for the same sentences, or for their t
 layer of the first set, and holds its CKA with layers of the other. The *counterpart* is the one of those layers that
 the report's curves follow. The mathematics is in `methods/cka.py`.
 
-A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling. Its `known_layers` are those
-that it holds or held before pruning, and its `depth` counts the model's layers, with layer 0. A *result*, or `cell`, is
-a stored folder of tables, and its *slot* is its key. A *twin* is a model's copy with random weights. The *pivot* is the
-language that translations are compared with. A *series* is the checkpoints (*steps*) of one training run.
+- A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+- A group's `known_layers` are those that it holds, or held before pruning. Its `depth` counts all layers, with layer 0.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
+- A *twin* is a model's copy with random weights.
+- The *pivot* is the language that translations are compared with.
+- A *series* is the checkpoints (*steps*) of one training run.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -129,7 +131,7 @@ class _Pairing:
         }
 
     def merge_warnings(self, warnings: list[ScoreWarning], other_warnings: list[ScoreWarning]) -> list[ScoreWarning]:
-        """Return the warnings of both groups. Those of the other alone name its language or its model."""
+        """Return the warnings of both groups. One that only `other` has is marked with that language or model."""
         other_name = language_name(self.other.language) if self.between == _TRANSLATIONS else self.other.model
         return score_warnings.merge_pair_warnings(warnings, other_warnings, other_name)
 
@@ -146,7 +148,7 @@ class Similarity(Analysis):
 
     name = "similarity"
     title = "Similarity of layers"
-    version = 2  # It rises when the scores change.
+    version = 2  # The analysis's version. It rises when the scores change.
     position = 35  # The report's sections are sorted by this.
     needs = Needs(ANY_UNIT)
     dimensions = (
@@ -189,7 +191,7 @@ class Similarity(Analysis):
 
     def runs_by_default(self, selection: Selection) -> bool:
         """Return whether a selected model belongs to a series of checkpoints that has two or more steps."""
-        versions = selection.repository.versions
+        versions = selection.repository.versions  # The store's records of its models' weights and series.
         if not versions.has_series:
             return False
         series = {versions.lineage(group.model).series for group in selection.groups(self.name, _any_group)}

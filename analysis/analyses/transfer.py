@@ -1,9 +1,11 @@
 """Cross-lingual transfer: fit a probe on one language (the *source*), and score it on each language (the *targets*).
 
-The source is one of its own targets. One *result* (a stored folder of tables, also called a `cell`) holds one source
-and layer, with rows for all its targets. Its *slot* is its key, and `slot.own` holds the key's further columns, such as
-`source`. A *dataset* is one model's stored vectors for the task in one language, and its `group` describes them.
-*Pruned* vectors were deleted to save space, but their results still count.
+The source is one of its own targets.
+
+- A *result*, or `cell`, is a stored folder of tables. One holds a source and layer, with rows for all its targets.
+- A result's *slot* is its key, and `slot.own` holds the key's further columns, such as `source`.
+- A *dataset* is one model's stored vectors for the task in one language, and its `group` describes them.
+- *Pruned* vectors were deleted to save space, but their results still count.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -106,7 +108,8 @@ class Transfer(OfTask):
         task = self.find_task(selection, takes_trees=True)
         selected = selection.datasets(task, needed=["test"])
         selected_keys = {dataset.group.key for dataset in selected}
-        # Languages that the user did not name may still be the targets of an earlier result. `widened` selects them.
+        # Languages that the user did not name may be targets in an earlier result, and the new one must keep them.
+        # `widened` selects every stored language.
         stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else selected
         planned: list[Work] = []
         for datasets in group_by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
@@ -164,7 +167,8 @@ class Transfer(OfTask):
             analysis = self if earlier_inputs.issuperset(inputs) else self.with_seeds_of(earlier)
             result = self.scores.cell(slot.at(layer=layer), inputs, analysis.result_settings(source, identity))
 
-            # If the same probes scored those earlier targets, their rows can be copied where their vectors are pruned.
+            # An earlier target whose vectors are now pruned cannot be scored again. Its rows can be copied if the same
+            # probes gave them: that is, if the settings and the analysis's version are unchanged.
             copyable = {}
             if earlier and earlier.result.settings == result.settings and earlier.result.version == result.version:
                 copyable = dict.fromkeys(languages - selected_languages, earlier.result)

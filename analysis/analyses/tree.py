@@ -4,9 +4,10 @@ The baselines are the chain that joins each word to the next, and the same probe
 random weights. The work has two steps: `_predict_trees` stores each seed's predictions (*fits*), and `Tree._score`
 scores one layer from them. The fitting and the metrics are in `supervised/tree_trainer.py`.
 
-A *dataset* is one model's stored vectors for one treebank and language. A *trial* is one train, dev and test: the
-stored splits, or one fold. A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, and its *notes*
-are facts kept beside the tables. A *cluster* is a sentence or a document: what the intervals resample.
+- A *dataset* is one model's stored vectors for one treebank and language.
+- A *trial* is one train, dev and test: the stored splits, or one fold.
+- A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, and its *notes* are facts kept beside it.
+- A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Sequence

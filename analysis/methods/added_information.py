@@ -60,7 +60,8 @@ def fit_baseline(
     full_fit = train(probe, seed, features["train"], loss.targets, score_on_dev, by_log_loss=True)
     outputs = {split: calibrate_outputs(full_fit.estimator, features[split]) for split in ("dev", "test")}
 
-    # A part keeps these constant outputs if the rest of train has only one label to learn from.
+    # Train is cut into parts, and each is predicted by a probe fitted on the others. A part keeps these constant
+    # outputs if the others have only one label to learn from.
     outputs["train"] = np.tile(loss.constant_outputs().astype(np.float32), (len(sentences), 1))
     # Each sentence's position in a random order, by which sentences are dealt out to the parts.
     sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)

@@ -20,7 +20,7 @@ def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False
 
     estimator = Ridge() if is_numeric else LinearSVC(random_state=0)
     pipeline = make_pipeline(TfidfVectorizer(analyzer=_split_words, sublinear_tf=True), estimator)
-    # scikit-learn warns of not converging, and of having many classes. The task's own warnings cover that.
+    # This hides scikit-learn's warnings that the SVM did not converge, or that there are very many classes.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return pipeline.fit(texts, labels)
 

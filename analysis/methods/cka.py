@@ -81,7 +81,8 @@ class _Kernel:
     def fit(cls, chunks: Iterator[Features]) -> "_Kernel":
         """Find the layer's mean and weights, in one pass over its rows."""
         first_chunk = next(chunks)
-        origin = first_chunk[0].astype(float)  # Rows are measured from here, so that a large mean costs no digits.
+        # The first row is subtracted from all. With a large mean, rounding would otherwise spoil the variance below.
+        origin = first_chunk[0].astype(float)
         dim = len(origin)
         n_rows = 0
         sums = np.zeros(dim)
@@ -139,7 +140,7 @@ class LayerComparer:
     """
 
     def __init__(self, read: Callable[[Any, int], Features], sentences: Sequence[Codes]) -> None:
-        # These two do not refer to `self`, so their caches are freed as soon as this object is.
+        # These two functions do not refer to `self`, so their caches are freed as soon as this object is.
         @cache
         def get_kernel(key: Hashable) -> _Kernel:
             return _Kernel.fit(read(key, number) for number in range(len(sentences)))
@@ -171,7 +172,7 @@ class LayerComparer:
     def _compute_hsic(self, first: Hashable, second: Hashable) -> list[_Hsic]:
         """Return two layers' HSIC in each variant. One pass gives the total, and a second each sentence's part."""
         # This is in float64: one row can be thousands of times as long as the rest, and its product with itself is
-        # taken off only afterwards.
+        # added in and then subtracted. In float32, that would round away what the other rows contribute.
         cross_products = np.zeros(())
         diagonal_sums = np.zeros(_N_VARIANTS)
         for number in range(len(self._sentences)):

@@ -95,7 +95,8 @@ def send_by_frequency(labels: Codes, order: Codes, n_classes: int) -> Floats:
 
 def send_with_probe(features: Features, labels: Codes, order: Codes, probe: Probe, seed: int, n_classes: int) -> Floats:
     """Return each item's cost in bits when the labels are sent block by block, in `order`. The features are scaled."""
-    # The first block keeps these costs, and so does any block before which there was only one class to learn.
+    # A block keeps the frequency code's costs if no probe can be trained for it: it is the first block, or the labels
+    # to train on are all of one class.
     bits = send_by_frequency(labels, order, n_classes)
     for start, end in pairwise(_find_block_ends(len(labels))):
         sent = order[:start]
@@ -125,7 +126,7 @@ def _find_block_ends(n_items: int) -> list[int]:
 
 
 def _estimate_frequencies(labels: Codes, n_classes: int) -> Floats:
-    """Return each class's probability. Half an imagined item of each keeps a class that is not yet seen possible."""
+    """Return each class's probability. 0.5 is added to each count, so that an unseen class does not get zero."""
     return (np.bincount(labels, minlength=n_classes) + 0.5) / (len(labels) + n_classes / 2)
 
 
@@ -143,7 +144,8 @@ def _fit_smoothed(
     held_out_labels = labels[held_out_rows]
 
     def cost_by_smoothing(classifier: Any) -> Floats:
-        # One imagined miss is appended, so that a handful of lucky items cannot rule out smoothing.
+        # An imagined item is appended, whose label the probe gives a probability of 0. Otherwise a handful of held-out
+        # items that happen to be right would choose almost no smoothing.
         by_probe = np.append(_predict_true_label(classifier, held_out_features, held_out_labels), 0.0)
         by_frequency = np.append(frequencies[held_out_labels], 1 / len(frequencies))
         mixed = np.outer(1 - _SMOOTHING_WEIGHTS, by_probe) + np.outer(_SMOOTHING_WEIGHTS, by_frequency)

@@ -16,7 +16,8 @@ DevScorer = Callable[[Any], float]  # Scores a fitted estimator on dev. Higher i
 
 MIN_STEPS_PER_EPOCH = 32  # An epoch repeats a small train split until it has made this many steps.
 _EARLY_CHECK_STEPS = (2, 4, 8, 12, 16, 24)  # The steps of the first epoch after which a loss is scored too.
-_GRACE_EPOCHS = 16  # For this long, a score of zero is no reason to stop: entity F1 is zero until an entity is found.
+# For this many epochs, a dev score of zero does not stop training: entity F1 is zero until an entity is found.
+_GRACE_EPOCHS = 16
 _INITIAL_WEIGHT_SCALE = 0.01  # Relative to scikit-learn's initial weights.
 _SKLEARN_AUTO_BATCH_SIZE = 200
 _BYTES_SHUFFLED_AT_ONCE = 48_000_000
@@ -27,7 +28,7 @@ class Fitted:
     """A fitted estimator, and how its training went."""
 
     estimator: Any
-    epochs: int  # The epoch that was kept, or 0 for a probe that has no epochs.
+    epochs: int  # The number of the best epoch, and not how many were run. 0 for a probe that has no epochs.
     converged: bool  # False if training reached its limit before it stopped improving.
 
 
@@ -128,7 +129,8 @@ def _draw_order(n_rows: int, length: int, random: np.random.RandomState, shuffle
 def _initialise_weights(estimator: Any, first_batch: Features, labels: NDArray[Any]) -> None:
     """Have scikit-learn create the weights by fitting one batch, then shrink the input weights and the intercepts.
 
-    A small train split spans few of the input's directions. Random weights along the others would stay, as noise.
+    A small train split spans few of the input's directions. Training hardly moves the weights along the other
+    directions, so large random values there would add noise to the predictions for new items.
     """
     fit_options = {} if are_numbers(labels) else {"classes": np.unique(labels)}
     estimator.partial_fit(first_batch, labels[: len(first_batch)], **fit_options)

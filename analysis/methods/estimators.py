@@ -40,7 +40,8 @@ class _ProbeEstimator(BaseEstimator):
     targets_
         Turns that estimator's outputs into labels.
     no_label_
-        What to predict for a vector of zeros, which is what a text with no token has. None predicts it like any other.
+        What to predict for a vector of zeros, which is what a text with no token has. If this is None, such a vector
+        is treated like any other.
     origin_
         Which stored vectors the probe was fitted on: their `layer`, `unit` (such as word or sentence), `pooling` and so
         on. Empty after `fit`.
@@ -65,7 +66,7 @@ class _ProbeEstimator(BaseEstimator):
             )
         metric = r2_score if self._is_numeric else accuracy_score
 
-        def score_on_dev(estimator: Any) -> float:  # A kind that needs no dev split never calls this.
+        def score_on_dev(estimator: Any) -> float:  # Never called for a user's estimator, which has no dev.
             return metric(dev_labels, estimator.predict(dev_features))
 
         fitted = train(probe, self.seed, features, labels, score_on_dev)
@@ -118,7 +119,8 @@ class _ProbeEstimator(BaseEstimator):
             )
         actual = {"layer": np.ravel(vectors["layer"])[0]}
         units = [unit for unit in ("word", "sentence") if unit in vectors.dims]
-        if units and origin["unit"] != "span":  # Users make the vectors of spans themselves, under any name.
+        # Users make the vectors of spans themselves, so the axis may have any name, and tells nothing of the unit.
+        if units and origin["unit"] != "span":
             actual["unit"] = units[0]
         for name, value in actual.items():
             if value != origin[name]:

@@ -15,7 +15,7 @@ from probestore.core.resources.language_codes import language_name, variety_code
 
 _MIN_LETTERS = 3  # For a text to be identified at all.
 _MIN_LETTERS_IN_SENTENCE = 20  # For one sentence of a text to be identified by itself.
-_MIXED_SHARE = 0.15  # A text is mixed if a second language or script has this proportion of its letters.
+_MIXED_SHARE = 0.15  # A text is mixed if a second language or script has at least this share of its letters.
 _NGRAM_LENGTH = 10  # In characters, for finding repetition.
 _SENTENCE_END = r"[\n.!?።]"
 

@@ -134,7 +134,9 @@ class Clustering:
         restarts = 1 if is_large(k) else _RESTARTS
         assigned = []
         for seed in range(seeds):
-            with warnings.catch_warnings(action="ignore"):  # Too few distinct vectors are flagged in the results.
+            # scikit-learn warns if there are fewer distinct vectors than clusters, as in a layer whose vectors are all
+            # the same. The language analysis checks for such a layer itself.
+            with warnings.catch_warnings(action="ignore"):
                 clusters = KMeans(k, n_init=restarts, random_state=seed).fit_predict(features)
             assigned.append(_match_codes(languages, clusters, k).assigned)
         id_codes, _ = pd.factorize(ids)

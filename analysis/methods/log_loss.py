@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.training import Probe
 
-# A cap on one item's cost. Some estimators rule a class out, and some numbers are wild. One such item would otherwise
-# decide the mean.
+# A cap on one item's cost. An estimator may give the true class a probability of 0, and a numeric label may be a far
+# outlier. One such item would otherwise decide the mean.
 _MAX_BITS = 20
 _MIN_VARIANCE = 1e-6  # A floor on the errors' variance, as a proportion of that of train's labels.
 _CALIBRATION_BOUNDS = (0.2, 1.5)  # The least and the most that calibration multiplies outputs by.

@@ -12,7 +12,11 @@ _EXACT_DISTANCES_BELOW = 4096  # UMAP itself computes all pairwise distances for
 
 
 def project(features: Features) -> Features:
-    """Return two coordinates for each row. Equal rows share a point, since duplicates would defeat UMAP's seed."""
+    """Return two coordinates for each row. Equal rows go to UMAP once, and share a point.
+
+    Duplicates could make the picture vary between runs. UMAP starts from eigenvectors of the graph of neighbours. On a
+    graph with many equal points, SciPy's solver can restart from a random vector, which UMAP's seed does not control.
+    """
     _, first_rows, point_of_row = np.unique(features, axis=0, return_index=True, return_inverse=True)
     points = features[first_rows] - features.mean(0)
     if len(points) < _MIN_POINTS:
@@ -29,7 +33,9 @@ def project(features: Features) -> Features:
         random_state=0,
         n_jobs=1,
     )
-    if hasattr(mapper, "compatibility_layout"):  # Before 0.6, UMAP has no other layout.
+    # UMAP 0.6 adds a new way to place the points, which gives other pictures. `compatibility_layout` keeps the way of
+    # 0.5, so that both releases use one method. UMAP 0.5 has no such parameter.
+    if hasattr(mapper, "compatibility_layout"):
         mapper.set_params(compatibility_layout=True)
     with warnings.catch_warnings(action="ignore"):
         coordinates = mapper.fit_transform(euclidean_distances(points) if precompute else points)

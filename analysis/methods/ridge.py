@@ -115,7 +115,8 @@ def _solve(
 class _RunningSums:
     """Totals over the training rows: of the vectors, their Gram matrix, and their products with each labelling.
 
-    Vectors are measured from the mean of the first chunk. Otherwise a large mean would drown their variation.
+    The mean of the first chunk (the *origin*) is subtracted from every vector. Otherwise, if the vectors share a large
+    offset, float32 rounding would drown their variation.
     """
 
     def __init__(self, labellings: Sequence[NDArray[Any]], with_gram: bool) -> None:

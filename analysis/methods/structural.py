@@ -65,8 +65,10 @@ class StructuralProbe(BaseEstimator):
     ----------
     projection_
         Of shape (dim, rank), from the epoch with the lowest loss on dev.
-    epochs_, converged_
-        That epoch, and whether training stopped before `max_epochs`.
+    epochs_
+        The number of that best epoch, and not how many were run. It is 0 if none beat the random first projection.
+    converged_
+        Whether training ended because dev stopped improving, and not just because it reached `max_epochs`.
 
     Examples
     --------
@@ -199,7 +201,12 @@ def _pair_sentences(X: Sentences, y: Sentences, dim: int | None = None) -> list[
 
 
 def _project_distances(vectors: Features, projection: Features) -> Distances:
-    """Return the squared distances between projected words. Subtracting the first word keeps a large mean out."""
+    """Return the squared distances between projected words.
+
+    Subtracting the first word's vector changes no distance. It removes any large offset that all the vectors share,
+    which would drown their differences in float32 rounding. `_loss` and `_gradient` skip this step, so they are precise
+    only for vectors that are roughly centred, as `TreeTrainer`'s are.
+    """
     return squared_distances((vectors - vectors[0]) @ projection)
 
 

@@ -20,7 +20,8 @@ from probestore.analysis.methods.targets import Classes, Numbers, Targets
 from probestore.common.errors import ProbestoreError, UnknownNameError
 
 
-# Results are stored under a hash that covers these fields, so adding or renaming one hides finished work.
+# Results are stored under a hash that covers these fields. So if a field is added or renamed, the results in existing
+# stores no longer count as done, and are computed again.
 @dataclass(frozen=True)
 class Probe:
     """Which estimator to train, and how. The defaults are the recipe in docs/methods.md.
@@ -149,7 +150,7 @@ class TrainedProbe:
     classes
         The distinct training labels, sorted.
     epochs
-        The epoch that was kept, or 0 for a probe that has no epochs.
+        The number of the best epoch, and not how many were run. It is 0 for a probe that has no epochs.
     converged
         False if training reached its limit before it stopped improving.
     """

@@ -1,9 +1,9 @@
 """Link a result of scores to the stored predictions (*fits*) behind it, and plan the scoring of mixtures of layers.
 
-A *result* is a stored folder of tables, and its *address* is its path in the store, whose folder is `root`. Its *slot*
-is its key: model, language, layer and so on. An analysis that trains probes stores one result of predictions for each
-seed, for the model and for each baseline. These are the fits: no fitted model is kept. A result of scores lists their
-addresses in its settings.
+- A *result* is a stored folder of tables. Its *address* is its path in the store, whose folder is `root`.
+- A result's *slot* is its key: model, language, layer and so on.
+- *Fits* are results of predictions: one for each seed, for the model and for each baseline. No fitted model is kept. A
+  result of scores lists the addresses of its fits in its settings.
 
 Under cross-validation, each fold takes the layer that is best on its own dev split. If the folds differ, the best score
 is that of a *mixture*, which takes each fold's predictions from that fold's layer. Which layers those are is known only
@@ -90,7 +90,7 @@ class Fits:
         return [_read_mixture(root, results) for results in zip(*results_by_fold, strict=True)]
 
     def read_notes(self, root: Path, *names: str) -> list[FitNotes]:
-        """Return how training went for the fits with these names, in order. One that several folds chose comes once."""
+        """Return how training went for the fits with these names, in order. Folds that share a fit list it once."""
         by_address = {}
         for name in names:
             for fits in self.by_fold:
@@ -145,8 +145,8 @@ def _plan_mixtures(
 ) -> Iterator[Work]:
     """Yield the work for each mixture that the folds choose, by any metric.
 
-    The folds choose twice: among the layers that this run asked for, and among all the layers that have current scores
-    in the store, from this run or another.
+    There are two sets of layers to choose among, and each can give a mixture: the layers that this run asked for, and
+    all the layers that have current scores in the store, from this run or another.
     """
     root = selection.root
     first = layer_results[0]
@@ -180,8 +180,8 @@ def _plan_mixture(root: Path, scores_by_fold: Sequence[StoredResult], score: Sco
 def _can_be_mixed(scores_by_fold: Sequence[StoredResult], reference: StoredResult) -> bool:
     """Return whether the folds' scores were made alike.
 
-    All must have the analysis's version, the training settings (`recipe`) and the test labels of `reference`. Among
-    themselves, they must have the same baselines and the same number of seeds.
+    Each must match `reference` in the analysis's version, the training settings (`recipe`) and the test labels. Among
+    themselves, they must have the same baselines and number of seeds. Layers scored by different runs may not.
     """
 
     def describe_method(scores: StoredResult) -> tuple[Any, ...]:

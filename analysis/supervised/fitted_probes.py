@@ -1,12 +1,13 @@
 """Get back the fitted probe behind a stored score. This is what `Store.probe` calls.
 
 A *store* is the folder of vectors and results, which a `Repository` reads. It keeps a probe's predictions and not its
-weights, which would be most of its size once the vectors are pruned. Training is seeded, so the probe is fitted again,
-and is then checked against those predictions.
+weights, which would be most of the store's size after `prune` has deleted the vectors. Training is seeded, so the probe
+is fitted again, and is then checked against those predictions.
 
-A *result* is a stored folder of tables, such as one layer's scores. Its `slot` is its key (model, language, layer and
-so on), and `slot.own` holds the key's further columns. A *group* is the stored vectors of one split. A *declaration* is
-an analysis's description of itself.
+- A *result* is a stored folder of tables, such as one layer's scores.
+- A result's `slot` is its key (model, language, layer and so on). `slot.own` has further columns, such as `folds`.
+- A *group* is the stored vectors of one split.
+- A *declaration* is an analysis's description of itself.
 """
 
 from collections.abc import Mapping
@@ -84,6 +85,7 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
     for name, value in unused_filters.items():
         if accepted_values(name, value):
             raise ProbestoreError(f"The {declaration.name} results have no {name} to choose by. Leave it out.")
+    # A cross-validated score comes from a probe for each fold, so it has no single probe to give back.
     matches = [scores for scores in matches if FOLDS.name not in scores.slot.own]
     if not matches:
         raise ProbestoreError(
@@ -91,7 +93,9 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
         )
     if len(accepted_values("layer", filters["layer"])) < 2:  # Several named layers are left for the error below.
         matches = best_results(matches, declaration, each_pooling=bool(filters["pooling"]))
-    if not filters["label_column"]:  # The task's default labels have no name that the user could give, so prefer them.
+    # Scores on the task's default labels have no `label_column` in their key, so no filter could ask for them. They are
+    # therefore preferred when the user names no column.
+    if not filters["label_column"]:
         matches = [scores for scores in matches if "label_column" not in scores.slot.values] or matches
     for dimension in declaration.sorted_dimensions:
         name = dimension.name

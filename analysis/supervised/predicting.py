@@ -1,9 +1,10 @@
 """Fit probes on a worker, and return their predictions on dev and test for the engine to store.
 
-Predictions are stored as one *result* (a folder of tables) for each layer and seed, and are scored in a later step. A
-*dataset* is one model's stored vectors for one task in one language. A *trial* is one train, dev and test: the stored
-splits, or one fold. Under cross-validation a result holds the predictions of every fold. A *control* is a second probe,
-trained on a random label for each word type.
+Predictions are stored as one *result* (a folder of tables) for each layer and seed, and are scored in a later step.
+
+- A *dataset* is one model's stored vectors for one task in one language.
+- A *trial* is one train, dev and test: the stored splits, or one fold. A result holds the predictions of every fold.
+- A *control* is a second probe, trained on a random label for each word type.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -111,7 +111,7 @@ def _to_builtin(value: Any) -> Any:
 def probe_identity(probe: Probe) -> dict[str, Any]:
     """Return the probe's fields, for a result's settings. A user's estimator appears as a hash, and so does its code.
 
-    A new version of that code changes the identity but not the name, so its results replace the old ones.
+    If the user edits their estimator's code, the identity changes but not the name, so new results replace the old.
     """
     identity = dict(vars(probe))
     if probe.estimator is not None:

@@ -114,8 +114,8 @@ class RidgeTrainer(Trainer):
     def _fit_every_penalty(self, encoded_labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
         """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
         train = self.examples["train"]
-        # Factorising the Gram matrix is the costly step, and needs no labels. The next task that this worker runs often
-        # has the same vectors, and can then reuse it.
+        # Factorising the Gram matrix is the costly step, and needs no labels. The next probing task on this worker
+        # often has the same vectors, as `pos` and `ner` can on one corpus, and can then reuse the factorisation.
         cached = worker_cache("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
         self._factorisation, fits_by_labelling = fit_ridges(
             train.feature_blocks(self.layer),

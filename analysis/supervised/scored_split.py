@@ -164,7 +164,7 @@ class ScoredSplit:
     def _score_trivial_baselines(self) -> dict[str, Estimate]:
         """Return each trivial baseline's scores, under names such as `lookup_accuracy`."""
         scores = {}
-        if not self.task.metric.is_numeric:  # An entity task has this too, over its tags, though its metric is F1.
+        if not self.task.metric.is_numeric:  # An entity task, scored by F1, also gets this accuracy over its tags.
             is_right = self.scorer.gold == self._trivial_predictions["majority"]
             scores["majority_accuracy"] = metrics.share(self.scorer.clusters, is_right)
         for baseline, labels in self._trivial_predictions.items():
@@ -190,5 +190,5 @@ class ScoredSplit:
                 # At best, a control memorises the seen words, and gives the others the label that is drawn most often.
                 is_guessed = self._control_scorer.gold == self._predict_each_fold(self._predict_constant)
                 scores["control_ceiling"] = metrics.share(self.scorer.clusters, is_seen | is_guessed)
-        # Numbers that do not vary among these items have no score.
+        # A regression's score is NaN if its labels do not vary among the seen words, or among the unseen ones.
         return {name: estimate for name, estimate in scores.items() if not np.isnan(estimate.value)}

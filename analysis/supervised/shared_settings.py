@@ -1,12 +1,13 @@
 """Base classes for the analyses that share a setting: `seeds`, `folds`, `probe`, `train_sentences` or `of`.
 
 Each class adds one setting to `Analysis`, with the behaviour that goes with it. An analysis inherits from those that it
-needs, as in `class Conditional(OfTask, WithFolds, WithSamples)`. A *dataset* is one model's stored vectors for one task
-in one language.
+needs, as in `class Conditional(OfTask, WithFolds, WithSamples)`.
 
-A *result* is a stored folder of tables, such as one layer's scores, and an `entry` is one that was read back. Its
-*notes* are facts kept beside the tables, among them the *recipe*: the training settings. An analysis's *dimensions* are
-the columns of its results' keys. A `Selection` is the stored vectors that a command asked for.
+- A *dataset* is one model's stored vectors for one task in one language.
+- A *result* is a stored folder of tables, such as one layer's scores. An `entry` is one that was read back.
+- A result's *notes* are facts kept beside its tables. Among them is the *recipe*: the training settings.
+- An analysis's *dimensions* are the columns of its results' keys.
+- A `Selection` is the stored vectors that a command asked for.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,7 +43,10 @@ class Seeded(Analysis):
     seeds: int = setting("seeds")
 
     def with_seeds_of(self, earlier: StoredResult | None) -> Self:
-        """Return this analysis with at least as many seeds as `earlier`, for a result that extends and replaces it."""
+        """Return this analysis with at least as many seeds as `earlier`, for a result that extends and replaces it.
+
+        For example, adding a target language to transfer with one seed must not turn five-seed scores into one-seed.
+        """
         if earlier is None:
             return self
         return replace(self, seeds=max(self.seeds, earlier.notes.seeds or 0))
@@ -184,7 +188,7 @@ class OfTask(Supervised):
         return Needs(task=self.of)
 
     def find_task(self, selection: Selection, takes_trees: bool = False) -> Task:
-        """Return the task that `of` names. Raise unless it has one label an item, or has trees and `takes_trees`."""
+        """Return the task that `of` names. Raise for the morphology task and, unless `takes_trees`, for trees."""
         task = selection.study.probing_task(self.of)
         if task.holds == "features":
             raise ProbestoreError(f"{self.name} takes one feature at a time. Give --of its name, such as Number.")

@@ -92,7 +92,7 @@ class Predictor:
     targets: Targets  # Decodes the estimator's outputs.
     no_label: Any  # What is predicted for an example that has no vector.
     estimator: Any = None  # None before fitting, and where there was only one label to learn.
-    epochs: int = 0
+    epochs: int = 0  # The number of the best epoch, and not how many were run.
     converged: bool = True
     tuned: Mapping[str, float] = field(default_factory=dict)  # Settings that were chosen on dev, such as ridge's alpha.
 
@@ -135,7 +135,7 @@ class Trainer:
     scaler
         The scaling, fitted on train.
     is_shift_invariant
-        Whether predictions stay the same when one vector is added to all. If so, transfer does not try centring.
+        Whether predictions stay the same when every vector is shifted alike. If so, transfer does not try centring.
     seeds_share_work
         Whether several seeds cost little more than one. If so, they are fitted together.
     """
@@ -209,7 +209,7 @@ class Trainer:
     def fit(self, labels: Labelling, seed: int) -> Predictor:
         """Fit a probe on train. Any early stopping goes by the task's metric on dev."""
         unfitted, encoded = self._encode_labels(labels)
-        if not encoded.any():  # There is one label only. A control can draw that for a tiny vocabulary.
+        if not encoded.any():  # All codes are 0. A control with few word types can give them all one label.
             return unfitted
         score_predictions = self._make_dev_scorer(labels)
 

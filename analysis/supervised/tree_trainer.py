@@ -72,7 +72,7 @@ class TreePredictor:
     """A fitted `StructuralProbe`, and how its training went."""
 
     estimator: Any
-    epochs: int
+    epochs: int  # The number of the best epoch, and not how many were run.
     converged: bool
 
     def predict(self, examples: Examples, features: Features) -> pd.DataFrame:
