@@ -12,20 +12,23 @@ _MISSING_VALUES = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "nu
 _WITH_THOUSANDS_SEPARATORS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
-def are_numbers(classes: ArrayLike) -> bool:
+def are_numbers(labels: ArrayLike) -> bool:
     """Return whether there are at least three distinct labels, and most of them are numbers.
 
-    Two labels have no order that would be lost by treating them as classes.
+    This decides whether to warn that numbers are being read as classes. Two labels have no order to lose.
     """
-    numbers = _parse_distinct(classes)
+    numbers = _parse_distinct(labels)
     return len(numbers) > 2 and np.isfinite(numbers).mean() > _LEAST_SHARE_OF_NUMBERS
 
 
-def is_quantity(classes: ArrayLike) -> bool:
-    """Return whether the labels are numbers that are unlikely to be mere names of classes: fractions, or very many."""
-    if not are_numbers(classes):
+def is_quantity(labels: ArrayLike) -> bool:
+    """Return whether the labels are numbers that are unlikely to be mere names of classes: fractions, or very many.
+
+    This stricter test decides whether a column with no declared metric becomes a regression.
+    """
+    if not are_numbers(labels):
         return False
-    numbers = _parse_distinct(classes)
+    numbers = _parse_distinct(labels)
     return len(numbers) > _MOST_NUMBERED_CLASSES or bool((numbers % 1 > 0).any())
 
 

@@ -165,7 +165,7 @@ class ServiceEncoder(Encoder):
                 vectors[0, 0, rows] = embeddings
             waiting_rows = waiting_rows[len(rows) :]
             advance(len(rows) / len(texts))
-        yield EncodedLayers(wanted.layers, lambda: vectors)
+        yield EncodedLayers(request.layers, lambda: vectors)
 
     def _rows_for_next_request(self, texts: Sequence[str], waiting_rows: list[int]) -> list[int]:
         """Return as many of the first waiting rows as fit in one request, by number and by bytes."""
