@@ -1,11 +1,11 @@
 """Cut a split into blocks, and stream them through an encoder (a loaded model) into the store, the folder of vectors.
 
-A split's table has a row for each word or each sentence; that is its *unit*. A *block* is a fixed run of rows, which
-the store keeps as one file for each layer. A *round* is the blocks that the encoder runs together: usually one, but
-several for a model whose weights are streamed through the device.
-
-A *group* is the stored vectors of one model on one split, under one *pooling*: a way to make one vector from a row's
-subwords, such as their mean. Each group has a `GroupWriter`, which knows the blocks that it lacks.
+- A split's *unit* is what one row of its table is: a word or a sentence.
+- A *block* is a fixed run of rows, which the store keeps as one file for each layer.
+- A *round* is the blocks that the encoder runs together. That may be several on a GPU, or for a model so large that
+  its layers are fetched one at a time. Otherwise it is one.
+- A *pooling* is a way to make one vector from a row's subwords, such as their mean.
+- A *group* is the stored vectors of one model, split and pooling. Its `GroupWriter` knows the blocks that it lacks.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -109,7 +109,7 @@ def stream_to_store(
     advance
         Moves the progress bar on by a number of words.
     before_write
-        Is called before each write, and may raise to prevent it.
+        Is called before each write, and may raise to prevent it, as when the model's files have changed meanwhile.
     """
     stream = _Stream(encoder, table, writers, before_write)
     with ThreadPoolExecutor(1) as tokenising_thread, ThreadPoolExecutor(1) as writing_thread:
@@ -117,7 +117,7 @@ def stream_to_store(
         for blocks in _prefetch(stream.tokenise_rounds(), tokenising_thread):
             advance_by_share = partial(_advance_by_share, advance, stream.count_words(blocks))
             for encoded in encoder.encode(list(blocks.values()), stream.request_for(blocks), advance_by_share):
-                if last_write:
+                if last_write:  # Wait for it, so that unwritten vectors do not pile up in memory.
                     last_write.result()
                 last_write = writing_thread.submit(stream.write, blocks, encoded)
                 del encoded  # Otherwise this name would keep a third round's vectors in memory.
@@ -142,7 +142,7 @@ class _Stream:
         self._split_counts = encoder.start_split(table, self._group.unit, self._group.tokens)
 
     def request_for(self, blocks: Iterable[int]) -> VectorRequest:
-        """Return the poolings, layers and type to compute for the blocks of these numbers."""
+        """Return the poolings, layers and dtype to compute for some blocks, which are given by their numbers."""
         layers: set[int] = set()
         for block in blocks:
             layers.update(self._layers_by_block[block])

@@ -4,9 +4,11 @@ A *job* is one pass of a model, or of a baseline, over one split. It gives a *gr
 what the store lacks is computed. New weights or text under a stored name *set aside* the old vectors and results: those
 are hidden, but kept until `prune`. `import_vectors` and `run --discard-vectors` also work through `Extraction`.
 
-The *store* is the folder of vectors and results, which a `Repository` reads and writes. It shows only the *current*
-version of each model and text. To *publish* a group is to mark it as complete. A *study* is the run's settings. A job's
-*extractor* is its model or baseline before loading, and its *unit* is what gets a vector: "word" or "sentence".
+- The *store* is the folder of vectors and results, which a `Repository` reads and writes.
+- It shows only the *current* version of each model and text. To *activate* a version is to make it the current one.
+- To *publish* a group is to mark it as complete.
+- A *study* is the run's settings.
+- A job's *extractor* is its model or baseline before loading, and its *unit* is what gets a vector: a word or sentence.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -62,11 +64,11 @@ class Extraction:
     jobs_by_model
         Each model's jobs, with those of its baselines.
     jobs
-        All the jobs. One that several models share, as they may a baseline's, comes once.
+        All the jobs. A baseline's job that several models share is listed once.
     failures
         The error of each model that has failed, by its name.
     names_by_argument
-        For each `--model` that the user gave, the names of the models that it stands for.
+        For each `--model` that the user gave, the names of its models. A training run's folder stands for several.
     """
 
     def __init__(
@@ -109,7 +111,7 @@ class Extraction:
         extraction._models_by_name = {model.name: model for model in models}
         for name, failure in failures.items():
             extraction._record_failure(name, failure)
-        if study.models:
+        if study.models:  # Otherwise the user gave no `--model`.
             for argument_models in models_by_argument:
                 extraction.names_by_argument.append([model.name for model in argument_models])
         return extraction
@@ -150,7 +152,10 @@ class Extraction:
     # Before anything is written.
 
     def recheck(self) -> None:
-        """Check the stored vectors that are in doubt. A model that cannot be checked fails, and keeps what it has."""
+        """Compare doubtful stored vectors, such as those that older extraction code made, with a new sample.
+
+        A model that cannot be checked is recorded as failed, and its stored vectors are left as they are.
+        """
         for name, jobs in _group_by_extractor(self.jobs).items():
             with self._catching_failure_of(name):
                 rechecking.recheck_groups(jobs, self.repository)
@@ -198,10 +203,12 @@ class Extraction:
         shown_fingerprints = {group.fingerprint for group in self.repository.groups()}  # A hash identifies each group.
         for model_name, jobs in self.jobs_by_model.items():
             replaced = [group for group in self._groups_replaced_by(jobs) if group.fingerprint in shown_fingerprints]
+            # Until `recheck` has run, it may yet show that the stored vectors are right and need no replacing.
             awaits_check = not self._has_rechecked and any(job.groups_to_recheck(self.repository) for job in jobs)
             outdated = [group for group in replaced if group.is_outdated]
             if outdated:
                 cause = f"Vectors that an earlier version of extraction made for {model_name} are made again"
+                # The second argument is the flag that would keep both old and new vectors. Outdated ones have none.
                 yield Change(cause, "", outdated, awaits_check=awaits_check)
             in_other_precision = [group for group in replaced if not group.is_outdated]
             if in_other_precision:
@@ -230,7 +237,7 @@ class Extraction:
         keys = [job.key for job in jobs]
         missing_words = [filling.count_missing_words(job, job.writers(self.repository)) for job in jobs]
         unfinished = [job for job, words in zip(jobs, missing_words, strict=True) if words]
-        if not unfinished:  # The stored vectors may still have to be made current.
+        if not unfinished:  # The vectors may still be set aside, as when the user goes back to earlier weights.
             # Meanwhile, other commands wait before they delete these jobs' vectors.
             with self.repository.using(passes=keys):
                 for job in jobs:
@@ -263,11 +270,12 @@ class Extraction:
             # Look again under the lock, since another process may have written or deleted vectors meanwhile.
             writers = job.writers(self.repository)
             if any(writer.missing_layers() for writer in writers):
-                if encoder is None:
+                if encoder is None:  # Nothing was missing before the lock was taken, so the model was not loaded.
                     last_layer = last_missing_layer([job], self.repository)
                     encoder = job.extractor.load(last_layer, starting_precision(job.precision))
                 writers = filling.fill_job(job, self.repository, encoder, advance)
             store_writer.activate_names()  # Makes the model, text and labels current.
+            # A group names the settings files of the runs that made it. Write this job's only if a group refers to it.
             if any(job.settings_name in writer.group.settings for writer in writers):
                 store_writer.record_settings(job.settings_name, job.recorded_settings)
             for writer in writers:
@@ -275,7 +283,10 @@ class Extraction:
                     writer.publish(job.extractor.training)
 
     def activate(self, job: Job) -> None:
-        """Make a job's model, text and labels current, without computing. Its vectors are stored, or once were."""
+        """Make a job's model, text and labels current, without computing any vectors.
+
+        `run --discard-vectors` calls this for a job that it need not run, even if its vectors have been deleted.
+        """
         with self._writing(job):
             pass  # Leaving the block makes them current.
 
@@ -289,7 +300,7 @@ class Extraction:
         self._activated.add(model_and_corpus)
 
     def _update_for_first_write(self, job: Job) -> Update:
-        """Return what becomes current with a model's first job on a corpus. An import overrides this."""
+        """Return what becomes current with a model's first job on a corpus. The subclass for imports overrides this."""
         return self._update_for([job])
 
     # Failures.
@@ -304,7 +315,10 @@ class Extraction:
             self._record_failure(model_name, str(error))
 
     def _record_failure(self, model_name: str, message: str) -> None:
-        """Keep a model's error. A checkpoint that a Trainer has deleted meanwhile is only left out, with a warning."""
+        """Keep a model's error, unless its folder has been deleted. Such a model is left out, with a warning.
+
+        That happens while training is still running, since transformers' Trainer may delete its older checkpoints.
+        """
         model = self._models_by_name.get(model_name)
         if model and model.is_deleted:
             warn(f"{model_name} is left out, as its folder has been deleted meanwhile.")

@@ -53,7 +53,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
             _abandon_empty(writers)
             raise
         except NotFiniteError:  # A value does not fit the type that it is stored in.
-            if force_float32:
+            if force_float32:  # float32 has been tried already, so the model itself gives inf or NaN.
                 _abandon(writers)
                 raise ProbestoreError(f"{job.extractor.name} gave inf or NaN. Check its weights.") from None
             _abandon([writer for writer in writers if writer.group.dtype != "float32"])
@@ -94,5 +94,5 @@ class _JobProgress:
 
 @cache
 def _library_versions() -> dict[str, str]:
-    """Return the versions that are recorded with the vectors."""
+    """Return the installed versions of the libraries, which are recorded with the vectors."""
     return {name: version(name) for name in ("probestore", "torch", "transformers", "tokenizers", "zarr")}

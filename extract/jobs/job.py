@@ -4,11 +4,11 @@ The store keeps vectors in *groups*: one for each model, split and pooling, in s
 or the precision have changed. A job compares the group that it would make with those that are stored. It adds to a
 stored one if that holds the same vectors, and otherwise starts a new one beside it.
 
-A group is *published* once all its blocks are written. It is *outdated* if an earlier version of extraction made it.
-
-The *store* is the folder of vectors and results, which a `Repository` reads and writes, and a *study* is the run's
-settings. A split's *unit* is what gets a vector: "word" or "sentence". A *pooling* makes that vector from its subwords,
-and a *block* is a run of rows that is written together.
+- A group is *published* once all its blocks (runs of rows) are written. `published` is that time, or 0 until then.
+- A group is *outdated* if an earlier version of the extraction code made it.
+- The *store* is the folder of vectors and results, which a `Repository` reads and writes.
+- A *study* is the run's settings.
+- A split's *unit* is what gets a vector: "word" or "sentence". A *pooling* makes that vector from its subwords.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class Job:
     temporary
         Whether `run --discard-vectors` may delete the vectors once they are analysed.
     fp32_because
-        The reason why `--precision auto` must use fp32 for this job, or "" if it need not.
+        The reason why `--precision auto` must use fp32 for this job (its model is a LoRA adapter, say), or "".
     """
 
     extractor: Extractor
@@ -78,18 +78,21 @@ class Job:
         return self.study.precision
 
     def writers(self, repository: Repository, force_float32: bool = False) -> list[GroupWriter]:
-        """Return a writer for each pooling. Making one writes nothing, so they also tell what is missing."""
+        """Return a writer for each pooling. This writes nothing, so callers also use it to see what is missing.
+
+        `force_float32` stores the vectors as float32, for when a value has proved too large for float16.
+        """
         return [self._make_writer(repository, self._new_group(pooling), force_float32) for pooling in self.poolings]
 
     def groups_to_recheck(self, repository: Repository) -> list[Group]:
-        """Return the stored groups that would save this job work, if a new sample shows that they are right."""
+        """Return the stored groups that fail `_is_trusted`, but could be reused if a new sample agrees with them."""
         groups = []
         for pooling in self.poolings:
             new = self._new_group(pooling)
             stored = repository.every_version_of(new.key, unfinished=True)
             compatible = [old for old in stored if self._is_compatible(old, new)]
             if any(_is_trusted(old, new) for old in compatible):
-                continue
+                continue  # The job can use that group as it is, so no other needs a check.
             published = repository.every_version_of(new.key)
             # Layers that `prune` has deleted cannot be checked, yet a passed check would vouch for their results too.
             groups += [old for old in published if old in compatible and not old.pruned]
@@ -106,7 +109,8 @@ class Job:
         predecessors = [old for old in stored if old.published and _has_same_input(old, new)]
         layers = set(self.layers)
         if not any(old.published for old in reusable):
-            # The user must not lose layers through a replacement that they did not ask for.
+            # The user must not lose layers through a replacement that they did not ask for. If an outdated group has
+            # layers 0 to 12 and this job wants only layer 8, all thirteen are made again.
             layers |= _layers_of([old for old in predecessors if self._is_replaced_unasked(old)])
 
         group = new
@@ -114,7 +118,8 @@ class Job:
             closest = max(reusable, key=partial(_rank_for_reuse, new, layers))
             reusable = [old for old in reusable if old.identity == closest.identity]  # These differ only in dtype.
             widest = max(reusable, key=lambda old: old.dtype)  # "float32" sorts after "float16".
-            # Sentence vectors that an earlier extraction stored as float16 were checked only at the layers it stored.
+            # Earlier extraction code stored sentence vectors as float16. The check against a new sample covered only
+            # the layers that were stored, so a job that wants further layers makes the group again as float32.
             if new.dtype > widest.dtype and not layers <= set(widest.known_layers):
                 force_float32 = True
             matches_fp32 = widest.matches_fp32 and new.matches_fp32
@@ -123,13 +128,13 @@ class Job:
         if any(old.layers and not old.temporary for old in predecessors):
             group = replace(group, temporary=False)  # What replaces permanent vectors is permanent too.
         if force_float32 or group.dtype == "float32":
-            # A float32 group takes the place of its float16 version, so it needs all the layers of that.
+            # A float32 group takes the place of its float16 version, so it needs all that version's layers.
             layers |= _layers_of([old for old in reusable if old.published])
             group = replace(group, dtype="float32")
         return repository.group_writer(group, sorted(layers))
 
     def _is_replaced_unasked(self, old: Group) -> bool:
-        """Return whether a group is being replaced although the user named no other precision."""
+        """Return whether a group is replaced unasked: because it is outdated, or is 16-bit under `--precision auto`."""
         return old.is_outdated or (self.study.precision == "auto" and uses_16_bits(old.provenance.precision))
 
     def _is_compatible(self, old: Group, new: Group) -> bool:
@@ -151,7 +156,8 @@ class Job:
             return True
         if requested != old.provenance.precision:
             return False
-        # `auto` chose the very type that is asked for now. But unchecked 16-bit layers must not join its checked ones.
+        # The group was made under `auto`, which chose the very type that is asked for now. `auto` compared its 16-bit
+        # layers with fp32, and this job would not. So the job may read those layers, but must add no others.
         return requested == "fp32" or set(self.layers) <= set(old.known_layers)
 
     def _new_group(self, pooling: str) -> Group:
@@ -208,7 +214,7 @@ def _is_trusted(old: Group, new: Group) -> bool:
 def _rank_for_reuse(new: Group, layers: set[int], old: Group) -> tuple[int, bool, float]:
     """Rank a stored group: by how many of `layers` it has, then by the same requested precision, then by recency."""
     layers_present = len(layers & set(old.known_layers)) if old.published else 0
-    # `published` is a time.
+    # `published` is the time at which the group was finished, so the latest ranks highest.
     return layers_present, old.identity["precision"] == new.identity["precision"], old.published
 
 

@@ -4,9 +4,11 @@ There are two steps. While planning, `mark_fp32_jobs` marks the models that must
 with a near copy. Once a model is loaded, `choose_precisions` tries the 16-bit types on a sample of its text. Words and
 sentences each get their own answer.
 
-A *job* is one model on one split, and its *unit* is "word" or "sentence". A *near copy* is another checkpoint of the
-same training run (a *series*), a LoRA adapter, or the base model of either. A `Weights` record identifies one version
-of a model, and `Items` one split's text. `repository` reads the *store*, the folder of vectors and results.
+- A *job* is one model on one split, and its *unit* is "word" or "sentence".
+- A *near copy* is another checkpoint of the same training run (a *series*), a LoRA adapter, or the base model of
+  either. Rounding to 16 bits would blur the small differences between such models.
+- A `Weights` record identifies one version of a model, and `Items` one split's text.
+- `repository` reads the *store*, the folder of vectors and results.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -28,7 +30,7 @@ from probestore.store.repository import Repository
 def mark_fp32_jobs(
     jobs_by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
 ) -> dict[str, list[Job]]:
-    """Return the jobs, with `fp32_because` set where a near copy of the model is run on the same text.
+    """Return the jobs, with a reason for fp32 in `fp32_because` wherever a near copy is run on the same text.
 
     The near copy may be another of this command's `models`, or be in the store.
     """
@@ -37,7 +39,7 @@ def mark_fp32_jobs(
     precisions_by_text = _stored_precisions(repository, stored_weights.keys() - command_weights.keys())
 
     def mark(model_name: str, job: Job) -> Job:
-        """Return a job with its reason for fp32. Warn if the model's base is stored in 16 bits, and stays so."""
+        """Return a job with its reason for fp32. Warn if its base is stored in 16 bits and is not in this command."""
         if job.study.precision != "auto":
             return job
         precision_by_name = precisions_by_text.get(job.split.items, {})
@@ -84,6 +86,7 @@ def _stored_precisions(repository: Repository, model_names: Collection[str]) -> 
 def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Repository) -> dict[str, str]:
     """Return the precision for each unit among one model's unfinished `jobs`. It is empty if there is no choice."""
     candidates = encoder.list_narrow_precisions()  # The 16-bit types that are fast on its device.
+    # It is None for an encoder with no precision to choose, such as a quantised model or a service behind an API.
     if candidates is None or jobs[0].study.precision != "auto":
         return {}
     units = list(dict.fromkeys(job.split.unit for job in jobs))

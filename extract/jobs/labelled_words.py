@@ -78,15 +78,16 @@ class LabelledWords:
 
     def result_key(self, model_name: str) -> Slot:
         """Return the key under which a model's results on this data are stored."""
-        # The key's further columns: `of` names the task, and `place` adds any label column and feature that it has.
+        # The key's further columns: `of` names the task, and `place` adds its label column and its morphological
+        # feature, such as Case, if it has them.
         task_fields = {"of": self.task.name, **self.task.place}
         return Slot(corpus=self.test.corpus, model=model_name, language=self.test.language, own=task_fields)
 
     def make_update(self, repository: Repository) -> Update:
         """Return the splits to make current in the store, which then hides the results on their other versions.
 
-        That is only the test split, so that a run on a smaller train does not hide the stored probes. But if the test
-        split replaces a stored one, train and dev are made current along with it.
+        Usually that is only the test split, so that a run with a lower `--max-train-sentences` does not hide the probes
+        that were trained on more. But if the test split replaces a stored one, train and dev are made current too.
         """
         test_only = Update(splits=[self.test], tables=[self.test])
         if repository.find_changes(test_only):

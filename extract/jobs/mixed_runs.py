@@ -47,7 +47,7 @@ def _seems_another_run(
     last_deleted_step = 0
     for name, weights in in_store.items():
         folder = repository.folder_of(weights.folder)
-        if name in in_command or not folder:
+        if name in in_command or not folder:  # A checkpoint on the hub has no folder.
             continue
         # Second sign: a stored checkpoint came from another run's folder. That folder must exist: paths are recorded
         # relative to the store, so after the store has moved they lead nowhere, and tell nothing.
@@ -57,6 +57,7 @@ def _seems_another_run(
             last_deleted_step = max(last_deleted_step, weights.lineage.step or 0)
 
     # Third sign: a new checkpoint is earlier than a deleted one. Within one run, the earliest are deleted first.
+    # So if checkpoint-2000 is gone and checkpoint-500 is new, training seems to have started again.
     new_steps = [weights.lineage.step or 0 for name, weights in in_command.items() if name not in in_store]
     return any(step < last_deleted_step for step in new_steps)
 

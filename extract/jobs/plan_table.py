@@ -3,8 +3,12 @@
 A job is one model on one split. For `--dry-run` the table also estimates each model's memory, and has rows for the
 models and corpora that could not be looked up.
 
-A job has a `GroupWriter` for each pooling, which knows the blocks (runs of rows) and layers that are not yet stored. A
-*shard* is the file of one block at one layer. `job.extractor` is the model before it is loaded.
+A *group* is a job's vectors under one pooling, such as the mean of a word's subwords. Each group has a `GroupWriter`,
+which knows the blocks (runs of rows) and layers that are not yet stored. A *shard* is the file of one block at one
+layer. `job.extractor` is the model before it is loaded.
+
+Stored vectors are *doubtful* if an earlier version of the extraction code made them, or if `--precision auto` finds
+them in a 16-bit type that was never compared with fp32. `rechecking.py` compares them with a newly computed sample.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +25,7 @@ from probestore.store.repository import GroupWriter, Repository
 # The values of the column `state`.
 STORED = "stored"
 TO_DO = "to do"
-TO_CHECK = "to check"  # Vectors are stored, and will serve if a new sample agrees with them.
+TO_CHECK = "to check"  # Doubtful vectors are stored, and will be reused if a new sample agrees with them.
 
 _COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
 _BYTE_COLUMNS = ["device_bytes", "host_bytes", "temporary_bytes"]
@@ -31,13 +35,15 @@ Row = tuple[object, ...]  # A value for each of `_COLUMNS`.
 
 
 def describe_jobs(jobs: Sequence[Job], repository: Repository, has_rechecked: bool) -> pd.DataFrame:
-    """Return a row for each job. `has_rechecked` says whether doubtful stored vectors have been checked already."""
+    """Return a row for each job. `has_rechecked` says whether `rechecking.py` has checked the doubtful vectors yet."""
     return pd.DataFrame([_describe_job(job, repository, has_rechecked) for job in jobs], columns=_COLUMNS)
 
 
 def _describe_job(job: Job, repository: Repository, has_rechecked: bool) -> Row:
     """Return one job's row. Its `bytes` are those that it has yet to write."""
     writers = job.writers(repository)
+    # A writer ignores doubtful vectors, and reports their layers as missing. So a job that lacks nothing needs no
+    # check, and one that lacks layers may yet get them from the check. Vectors that failed it must be made again.
     if not any(writer.missing_layers() for writer in writers):
         state = STORED
     elif not has_rechecked and job.groups_to_recheck(repository):
@@ -82,8 +88,9 @@ def _estimate_memory(jobs: Sequence[Job], repository: Repository) -> tuple[objec
         groups = [writer.group for writer in job.writers(repository)]
         block_bytes = sum(len(group.layers) * group.shard_bytes(0) for group in groups)
         largest_block_bytes = max(largest_block_bytes, block_bytes)
+    # `fp32_because` is the reason why a job must run in fp32 (its model is a LoRA adapter, say), or "" if it need not.
     precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
-    # A `Footprint`, or None.
+    # A `Footprint` has the device and the three sizes. It is None for a quantised model, whose size only loading tells.
     footprint = estimate(last_missing_layer(jobs, repository), precision, largest_block_bytes)
     return astuple(footprint) if footprint else None
 
@@ -108,7 +115,10 @@ def rows_for_failed_corpora(model_names: Iterable[str], corpora: Sequence[tuple[
 
 
 def append_rows(plan: pd.DataFrame, rows: Sequence[Row]) -> pd.DataFrame:
-    """Return a plan that has its memory columns, with further rows. Its counts become integers that can be missing."""
+    """Return `plan` with `rows` added at its end. `plan` must have been through `add_memory_columns` already.
+
+    The new rows lack some counts, such as `bytes`, so those columns get pandas' Int64, which allows missing values.
+    """
     all_rows = [*plan[_COLUMNS].itertuples(index=False), *rows]
     other_columns = plan.drop(columns=_COLUMNS).convert_dtypes()
     table = pd.DataFrame(all_rows, columns=_COLUMNS).join(other_columns)

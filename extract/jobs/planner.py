@@ -4,9 +4,11 @@ Each model gets a job for each split. So do the baselines that the split's tasks
 the same architecture with untrained weights, and an untrained BiLSTM. Whatever can be read from the store is, so that a
 rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
 
-The *store* is the folder of vectors and results, and a *study* is the run's settings. A *group* is the stored vectors
-of one model on one split under one *pooling*, a way to make one vector from subwords. A split's *unit* is what gets a
-vector, "word" or "sentence", and its `Items` identify its text. An `Extractor` is a model or baseline before loading.
+- The *store* is the folder of vectors and results, and a *study* is the run's settings.
+- A *group* is the stored vectors of one model on one split under one *pooling*, a way to make one vector from subwords.
+- A group is *outdated* if an earlier version of the extraction code made it.
+- A split's *unit* is what gets a vector, "word" or "sentence", and its `Items` identify its text.
+- An `Extractor` is a model or baseline before loading.
 """
 
 from collections.abc import Iterator, Sequence
@@ -69,7 +71,7 @@ class Planner:
         kind.require_any_unit(self._units, "Use it for --task topic or language.")
         extractors = self.extractors(model)
         for split in splits:
-            if split.unit not in kind.units:
+            if split.unit not in kind.units:  # A service gives no word vectors.
                 continue
             tokens = self._find_tokens(extractors, split)
             yield self._make_job(model, extractors.model, split, tokens)
@@ -89,7 +91,8 @@ class Planner:
         weights = kind.identify(self._repository)
         stored_groups = []
         for group in self._stored_groups:
-            # `Weights` identify a version of a model. Their equality ignores `source`, the hub id.
+            # `Weights` identify a version of a model. Their equality ignores `source`, the hub id. That must match too,
+            # since the model's description, which names it, is then taken from these groups.
             if group.model == model.name and group.weights == weights and group.weights.source == weights.source:
                 stored_groups.append(group)
         return kind.extractors(weights, stored_groups, self._study)
@@ -97,7 +100,8 @@ class Planner:
     def _splits_in_shard(self, model_number: int) -> list[Split]:
         """Return the splits that this process runs a model on: all of them, unless `--shard` shares the work out.
 
-        The pairs of model and split are dealt out in turn. So the shards agree, whatever each of them finds stored.
+        The pairs of model and split are dealt out in turn, like cards. This does not depend on what is stored, so the
+        processes agree on who runs what, even if they start at different times.
         """
         shard, shard_count = self._study.shard or (0, 1)
         numbered = enumerate(self._splits, start=model_number * len(self._splits))
@@ -106,7 +110,8 @@ class Planner:
     def _make_job(self, model: Model, extractor: Extractor, split: Split, tokens: Tokens) -> Job:
         """Return the job of a model or of one of its baselines.
 
-        The job also takes any pooling that an earlier version of extraction stored, even if the study omits it.
+        The job also takes any pooling whose stored vectors are outdated, even if the study omits it, so that those
+        vectors are checked or made again with the rest.
         """
         recorded_settings = extraction_study(self._study, model, split.settings, self._repository)
         poolings = extractor.poolings(split.unit, self._study)
@@ -128,6 +133,7 @@ class Planner:
     def _groups_for(self, extractor: Extractor, split: Split) -> list[Group]:
         """Return the stored groups of vectors that these very weights gave for a split, oldest first."""
         groups = self._groups_by_model_and_text.get((extractor.name, split.items), [])
+        # A baseline has no `weights`, since its name alone identifies it.
         return [group for group in groups if extractor.weights is None or extractor.weights == group.weights]
 
     def _outdated_poolings(self, extractor: Extractor, split: Split) -> list[str]:

@@ -1,6 +1,6 @@
 """Check stored vectors that are in doubt against a new sample, so that those that are right need not be made again.
 
-A group of vectors (one model, split and pooling) is in doubt if an earlier version of extraction made it, or if
+A group of vectors (one model, split and pooling) is in doubt if older extraction code made it, or if
 `--precision auto` finds it in a 16-bit type that was never compared with fp32. If a few of its rows come out the same
 today, it is marked as confirmed, and serves like any other, with its results. If not, it is left as it is. Its job then
 finds the vectors missing, and makes new ones beside it.
@@ -34,14 +34,14 @@ def recheck_groups(jobs: Sequence[Job], repository: Repository) -> None:
         return
     extractor = jobs[0].extractor
     requested_precision = jobs[0].study.precision
-    runs_in_fp32 = requested_precision in ("auto", "fp32")
+    runs_in_fp32 = requested_precision in ("auto", "fp32")  # Under `auto`, the model is loaded in fp32 for this check.
     last_layer = max(max(group.layers) for group in all_groups)
     encoder = extractor.load(last_layer, precision.starting_precision(requested_precision))
     confirmed_count = 0
     with progress(f"Checking the stored vectors of {extractor.name}", len(jobs_with_groups)) as advance:
         for job, groups in jobs_with_groups:
             for group in _find_agreeing_groups(encoder, job, groups, repository):
-                extractor.require_unchanged()
+                extractor.require_unchanged()  # Raises if the model's files have changed since they were hashed.
                 with repository.writing(vectors=job.key) as writer:
                     writer.confirm(group, extractor.model_info.decoder, matches_fp32=runs_in_fp32)
                 confirmed_count += 1
@@ -64,7 +64,9 @@ def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], r
     def agrees_at(group: Group, layer: int) -> bool:
         try:
             stored = repository.read_layer(group, layer, sample.rows[fresh.has_token])
-        except DamageError:  # A repair would mix new vectors with doubtful ones, so the whole group is made again.
+        except DamageError:
+            # A file of the group is damaged. Repairing only that file would mix new vectors with doubtful ones, so the
+            # whole group is made again.
             return False
         # `values` is (pooling, layer, row, dim). `has_token` leaves out the rows whose text gave no token.
         recomputed = fresh.values[poolings.index(group.pooling), layers.index(layer), fresh.has_token]

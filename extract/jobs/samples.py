@@ -1,7 +1,7 @@
 """Run a few rows of a split through a model, and return their vectors in memory. Nothing is stored.
 
-Samples serve to compare a 16-bit precision with fp32, and to check stored vectors that are in doubt. `embed` also uses
-`run_blocks` for a user's new text.
+Samples serve to compare a 16-bit precision with fp32, and to check stored vectors, such as those that an earlier
+version of the extraction code made (`rechecking.py`). `embed` also uses `run_blocks` for a user's new text.
 
 A split's *unit* is what one row is: "word" or "sentence". A *block* is a run of rows with the sentences that hold them.
 An *encoder* is a loaded model, and a *pooling* makes one vector from a row's subwords.
@@ -52,7 +52,7 @@ class BlockVectors:
 
 
 def take_sample(table: pd.DataFrame, unit: str, tokens: Tokens, first_rows: int | None = None) -> Sample:
-    """Take sentences at even steps through a split's table, or through only so many of its `first_rows`."""
+    """Take sentences at even steps through a split's table, or through only its first `first_rows` rows."""
     sentence_of_row = table["sentence"].to_numpy()
     last_sentence = sentence_of_row[:first_rows][-1]
     sentences = np.linspace(sentence_of_row[0], last_sentence, SENTENCES_PER_SAMPLE[unit]).round()

@@ -103,7 +103,7 @@ class _CheckpointSampler:
     def choose_precision(self, ids_by_prompt: Sequence[list[int]]) -> None:
         """Under `--precision auto`, change to the fastest type that agrees with fp32 on these prompts' next tokens."""
         source = self._source
-        if source.study.precision == "auto" and not source.quantisation_method:
+        if source.study.precision == "auto" and not source.quantisation_method:  # A quantised model runs as saved.
             checks = {"generation": partial(self._log_probabilities, ids_by_prompt)}
             candidates = hardware.list_narrow_precisions(self._device)
             chosen = precision.choose_precisions(
@@ -161,7 +161,7 @@ class _CheckpointSampler:
         return max(1, min(_MAX_STREAMED_BATCH_SIZE, rows_that_fit))
 
     def sample_next_batch(self, waiting_rows: Sequence[_Row]) -> list[str]:
-        """Return the continuations of the first rows, or none if the batch size or the precision had to change."""
+        """Return the continuations of the first rows. If the batch size or the precision had to change, return []."""
         rows = waiting_rows[: self._batch_size]
         try:
             return self._generate(rows)

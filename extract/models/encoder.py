@@ -61,7 +61,9 @@ class VectorRequest:
     poolings: Sequence[str]  # How a row's subwords become one vector, such as "first" or "mean".
     layers: Sequence[int]  # In rising order. Layer 0 is the embeddings.
     dtype: str
-    is_trial: bool = False  # In a trial of a precision, an overflow stays in the vectors and causes no `StartOver`.
+    # Whether the vectors are only to be compared, as fp16 is with fp32. Any inf or NaN is then left in them, and causes
+    # no `StartOver`.
+    is_trial: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class EncodedLayers:
 
 
 class StartOver(Exception):
-    """Asks the caller to give the unwritten blocks again, as the encoder is changing its batch size or precision.
+    """Asks the caller to give the unwritten blocks again, as after running out of memory or overflowing fp16.
 
     If `before_retry` is a function, the caller runs that before it tries again. It does so outside its `except`
     clause, since the function reloads the model and the traceback still holds the old weights.

@@ -3,8 +3,9 @@
 Extraction treats a pretrained model, its untrained twin, the BiLSTM baseline and imported vectors alike. It plans from
 an `Extractor`, and calls `load` for an `Encoder` only if the store lacks some vectors. `model_kinds.py` makes them.
 
-The *store* is the folder of vectors and results, and a *study* is the run's settings. A *twin* is a model's copy with
-random weights. A *unit* is what gets a vector, "word" or "sentence", and a *pooling* makes that vector from subwords.
+- The *store* is the folder of vectors and results, and a *study* is the run's settings.
+- A *twin* is a model's copy with random weights.
+- A *unit* is what gets a vector, "word" or "sentence", and a *pooling* makes that vector from subwords.
 """
 
 from collections.abc import Callable
@@ -42,7 +43,8 @@ class Extractor:
     load
         Takes the last layer that is needed and a precision, and returns the loaded `Encoder`.
     weights, training
-        The version of the model, and what it was trained on. Both are None for a baseline, which its name identifies.
+        Records of the model's version (with no tensors), and of what it was trained on. Both are None for a baseline,
+        whose name alone identifies it.
     baseline
         Which baseline it is, or "" if it is none.
     only_pooling
@@ -71,7 +73,7 @@ class Extractor:
     require_unchanged: Callable[[], None] = lambda: None
 
     def poolings(self, unit: str, study: Study) -> list[str]:
-        """Return the poolings to store: those that the study names, or else the defaults and its analyses' needs."""
+        """Return the poolings that the study names, or else the defaults plus those that its analyses need."""
         if self.only_pooling:
             return [self.only_pooling]
         poolings = [name for name in study.poolings if name in POOLINGS[unit]]

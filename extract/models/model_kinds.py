@@ -6,9 +6,10 @@ All that differs between them stands here, in one class for each. Commands call 
 To add a kind, subclass `ModelKind` with at least `matches`, `identify` and `extractors`, and list it in `_KINDS`.
 torch and transformers are imported only once a checkpoint has to be read.
 
-A `Weights` record identifies one version of a model, and holds no tensors. An `Extractor` describes a model before it
-is loaded. The *store* is the folder of vectors and results, and a *group* there is one model's vectors for one split
-and pooling. A *study* is the run's settings.
+- A `Weights` record identifies one version of a model, and holds no tensors.
+- An `Extractor` describes a model before it is loaded.
+- The *store* is the folder of vectors and results. A *group* there is one model's vectors for one split and pooling.
+- A *study* is the run's settings.
 """
 
 from abc import ABC, abstractmethod
@@ -102,7 +103,7 @@ class ModelKind(ABC):
             raise ProbestoreError(f"{self.model.name} gives {' and '.join(self.units)} vectors only. {remedy}")
 
     def locate(self, repository: Repository | None, with_weights: bool = True) -> Self:
-        """Return this model with all that it needs to be loaded. Call this before `identify`.
+        """Return this model with all that loading needs, such as an adapter's base. Call this before `identify`.
 
         Without `with_weights`, only its tokenizer and configuration will be read.
         """
@@ -186,8 +187,8 @@ class Checkpoint(ModelKind):
             return up_to_date[-1].provenance.model_info
         config = checkpoints.load_config(self.model, weights.revision)
         if stored_groups:
-            # An earlier version of extraction stored these, so only whether it is a decoder is decided again. The
-            # rest stays as it was stored, since the twin's name would change with the version of transformers.
+            # Older extraction code stored these groups. Only whether the model is a decoder is decided again. The rest
+            # stays as it was stored, since the twin's name would change with the version of transformers.
             return replace(stored_groups[-1].provenance.model_info, decoder=is_decoder(config))
         return inspect_model(self.model, weights.revision, config, tokenizing.loaded)
 
@@ -241,8 +242,8 @@ class Service(ModelKind):
         if self.model.max_length:
             return Weights(source_at_server, digest([self.model.max_length]), source)
         for stored in repository.weights_of(self.model.name):
-            # A version that was stored with no server is taken to be from this one. Its vectors count as outdated, so
-            # they are checked against this server before they are used.
+            # Older extraction code did not record the server. A model that it stored is taken to be from this server.
+            # Its vectors count as outdated, so they are checked against this server before they are used.
             if stored.revision == source and stored.also_known_as in ("", source_at_server):
                 return Weights(stored.revision, "", source, also_known_as=source_at_server)
         return Weights(source_at_server, "", source)
@@ -284,7 +285,7 @@ class ImportedVectors(ModelKind):
         self._encoder = encoder
 
     def identify(self, repository: Repository) -> Weights:
-        """Identify the vectors by their length alone, since one name can gather many corpora and languages."""
+        """Identify the vectors by their dimension alone, so that more corpora can be imported under the same name."""
         return Weights(IMPORTED, counted(self._encoder.dim, "dimension"))
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:

@@ -80,7 +80,7 @@ class _ServiceSampler:
             self._no_thinking = self._untried_no_thinking.pop(0)
             try:
                 continuations = self._request_within_limit(prompt, count, seed)
-            except RefusedError:
+            except RefusedError:  # The server may not know this option. The loop tries the next, if there is one.
                 self._no_thinking = {}
         if any(continuation.lacks_answer for continuation in continuations):
             raise thoughts.no_answer_error(self._model.name, self._sampling.max_new_tokens)

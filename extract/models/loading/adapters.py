@@ -94,7 +94,7 @@ def _count_added_tokens(model: Model, revision: str | None, vocabulary_size: int
         trained = chain.from_iterable(trained.values())
     added = {token for token in trained if token >= vocabulary_size}
     unsaved = sorted(set(range(vocabulary_size, max(added, default=0))) - added)
-    if unsaved:
+    if unsaved:  # Say the adapter saved the new tokens 100 and 102. Token 101 would then have a random embedding.
         raise ProbestoreError(
             f"The adapter {model.name} adds tokens to its base, and holds no embedding for {join_names(unsaved, 4)}. "
             "Save it again with save_embedding_layers=True."
@@ -162,7 +162,7 @@ def _build_merged_network(model: Model, revision: str) -> Any:
         adapted = peft.PeftModel.from_pretrained(network, file.parent, ignore_mismatched_sizes=True, torch_device="cpu")
         in_file = read_tensors([file])
         saved = {strip_wrappers(name): weights for name, weights in in_file.items()}
-        if saved.keys() != in_file.keys():
+        if saved.keys() != in_file.keys():  # The names have a wrapper's prefix, such as torch.compile's `_orig_mod.`.
             peft.set_peft_model_state_dict(adapted, dict(saved), ignore_mismatched_sizes=True)
         has_embeddings = any(_EMBEDDING_NAME.search(name) for name in saved)
         applied = peft.get_peft_model_state_dict(adapted, save_embedding_layers=has_embeddings)
@@ -253,8 +253,8 @@ def _list_candidate_classes(adapter_settings: dict[str, Any], config: Any) -> li
 def _require_all_applied(model: Model, saved: dict[str, Any], applied: dict[str, Any], body_prefix: str) -> None:
     """Raise unless each saved weight outside the head was applied, and each LoRA weight in the network was saved.
 
-    peft skips weights that it finds no place for, which would pass the base off as the adapted model. It also renames
-    the weights that its older versions saved, so they are matched by their values and not by their names.
+    peft skips weights that it finds no place for, so the unchanged base could be probed under the adapter's name. peft
+    also renames the weights that its older versions saved, so weights are matched here by value and not by name.
     """
     saved_hashes = {name: _hash_values(weights) for name, weights in saved.items()}
     applied_hashes = {name: _hash_values(weights) for name, weights in applied.items()}

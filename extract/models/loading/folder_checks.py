@@ -41,10 +41,11 @@ def _describes_a_model(folder: Path) -> bool:
 def _may_be_newer(ignored: list[Path], loaded: list[Path]) -> bool:
     """Return whether the files that transformers ignores could have been saved after those that it loads."""
     if not all(path.is_file() for path in (*ignored, *loaded)):
-        return False  # Saving one file deletes the earlier shards, and leaves their index.
-    if ignored[-1].stat().st_size < _MAX_LFS_POINTER_BYTES:
+        return False  # Saving a model as one file deletes the shards of an earlier save, but leaves their index.
+    if ignored[-1].stat().st_size < _MAX_LFS_POINTER_BYTES:  # It is only a pointer, and holds no weights.
         return False
-    # Saving never leaves older shards of its own format behind, but it does leave an older .bin.
+    # Saving deletes older shards of the format that it writes, so ignored shards of that format must be the newer ones.
+    # It does leave an older .bin beside new safetensors, so between two formats the files' times decide.
     is_same_format = ignored[-1].suffix == loaded[-1].suffix
     return is_same_format or ignored[-1].stat().st_mtime_ns >= loaded[-1].stat().st_mtime_ns
 

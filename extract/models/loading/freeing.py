@@ -20,7 +20,7 @@ def track(network: Any) -> None:
 
 
 def free_networks() -> None:
-    """Free each network that nothing uses any more. Collecting garbage is slow, so it is done only if one is left."""
+    """Free each network that nothing uses any more. Collecting garbage is slow, so it is skipped if none is alive."""
     if _live_networks:
         gc.collect()
 

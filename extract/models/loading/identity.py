@@ -6,8 +6,8 @@ The answer is a `Weights` record, whose `revision` is:
 - for a folder, a hash of its weights, configuration and tokenizer files, and of no other file in it;
 - for a model given in memory, a hash of its tensors, architecture and tokenizer.
 
-One model can so have several hashes. If the store already knows it under another, that one stays its `revision`, and
-the new hash goes in `also_known_as`.
+So one model can have several hashes, as when it is extracted from memory, and later from the folder that it was saved
+to. The hash that the store already knows then stays its `revision`, and the new one goes in `also_known_as`.
 
 The *store* is the folder of vectors and results, which `repository` reads. A `Weights` record holds no tensors. Beside
 `revision` it has `options`, a hash of the tokenizer options and length limit, and `lineage`, the model's origins.
@@ -51,7 +51,7 @@ def identify_checkpoint(model: Model, repository: Repository) -> Weights:
 
 
 def has_same_files(model: Model, stored: Weights) -> bool:
-    """Return whether a model's files are those of a stored version. A hub model's always are: its commit is kept."""
+    """Return whether a model's files are those of a stored version. A hub model's always are: its commit is reused."""
     return not model.is_local or bool(_find_revision(_hash_model_files(model), [stored]))
 
 
@@ -84,7 +84,7 @@ def _identify_folder(model: Model, stored_versions: Sequence[Weights], repositor
     file_hash = _hash_model_files(model)
     revision = _find_revision(file_hash, stored_versions)
     if not revision and stored_versions:
-        # An older format of the store hashed more of the folder's files.
+        # Stores of format 1 hashed more of the folder's files, so the same model may be stored under that other hash.
         older_hash = hash_files(repository.earlier_model_files(Path(model.source)))
         if any(stored.revision == older_hash for stored in stored_versions):
             revision = older_hash
@@ -115,9 +115,9 @@ def _find_folder_revision(
     """Return the revision of a stored version whose folder is unchanged and holds these very tensors, or None."""
     for stored in stored_versions:
         folder = repository.folder_of(stored.folder)
-        if not folder:
+        if not folder:  # That version came from the hub or from memory.
             continue
-        with suppress(OSError, ProbestoreError):
+        with suppress(OSError, ProbestoreError):  # The folder may be gone or unreadable by now, and is then no match.
             saved = replace(model, source=str(folder))
             if has_same_files(saved, stored) and _hash_tensors(saved) == tensor_hash:
                 return stored.revision
@@ -131,7 +131,7 @@ def _hash_model_files(model: Model) -> str:
 
 
 def _hash_tensors(model: Model) -> str:
-    """Hash a folder's tensors, architecture and tokenizer. Unlike its files, these survive loading and saving.
+    """Hash a folder's tensors, architecture and tokenizer. Loading and saving again changes files, but not these.
 
     The pooler, BERT's layer above [CLS], is left out: no vector passes through it, and it is often drawn at random.
     """

@@ -73,7 +73,8 @@ def _unwrap_and_check(name: str, wrapped: Any) -> Any:
 def _require_as_configured(name: str, network: Any) -> None:
     """Raise if the user has removed or replaced a module, or a module's `forward`.
 
-    The copy is built from the configuration. So it would lack such an ablation, and seem to show that it does nothing.
+    The copy is built from the configuration, so it would lack such a change. An ablation, such as a layer replaced by
+    `Identity`, would then wrongly seem to have no effect.
     """
     import torch
 
@@ -87,7 +88,7 @@ def _require_as_configured(name: str, network: Any) -> None:
         return
     modules = dict(body.named_modules(remove_duplicate=False))
     for path, expected in rebuilt.named_modules(remove_duplicate=False):
-        if "pooler" in path:
+        if "pooler" in path:  # BERT's layer above [CLS] affects no hidden state, so it may be missing.
             continue
         module = modules.get(path)
         if type(module) is not type(expected) or _has_replaced_forward(module):

@@ -39,6 +39,7 @@ def inspect_model(model: Model, revision: str, config: Any, tokenizer: Any) -> M
     length_limit = find_length_limit(model, config, tokenizer)
     tokenizer_hash = hash_tokenizer(tokenizer)
     twin_hash = digest([_architecture_settings(config), tokenizer_hash, length_limit])
+    # The card (README.md) lists the training languages. It is read only if they are not known already.
     card_languages = [] if model.languages else read_card_languages(model, revision)
     # Each of ALBERT's layers may hold several inner ones.
     layer_count = text_config.num_hidden_layers * getattr(text_config, "inner_group_num", 1)

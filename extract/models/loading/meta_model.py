@@ -49,7 +49,8 @@ class MetaModel:
         How many of the layers run, or None if all do.
     embedding_paths
         The paths of the modules that hold the token embeddings. A model that is too large for its device leaves that
-        matrix in the checkpoint's file, and reads only the rows that it needs. The list is empty if that cannot work.
+        matrix in the checkpoint's file, and reads only the rows that it needs. The list is empty if that cannot work,
+        as when the head multiplies by the whole matrix.
     vocabulary_size
         How many token ids the embeddings have rows for. It is `sys.maxsize` in a model without such a matrix.
     """
@@ -84,8 +85,8 @@ class MetaModel:
             if meta_model.is_tested_architecture:
                 meta_model.kept_layers = max(1, last_layer)
             else:
-                # Its states may have to come from `output_hidden_states`, whose last entry has been through any final
-                # norm. One more layer keeps the state that is needed from being that entry.
+                # An untested architecture's states may have to come from `output_hidden_states`, whose last entry has
+                # been through any final norm. With one more layer, the state that is needed is not that last entry.
                 meta_model.kept_layers = last_layer + 1
         meta_model._trim(meta_model.network)
         part_to_narrow = meta_model.layers if source.with_head else meta_model.network
@@ -171,6 +172,7 @@ class MetaModel:
         # Other architectures may call their pooler without checking for None.
         if self.is_tested_architecture and hasattr(network, "pooler"):
             network.pooler = None
+        # transformers lists the pairs of weights that share one tensor. Drop the pairs that have lost a member.
         remaining = network.state_dict()
         remaining_ties = {}
         for name, tied_name in network.all_tied_weights_keys.items():

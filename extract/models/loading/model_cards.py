@@ -24,7 +24,7 @@ def read_card_languages(model: Model, revision: str | None = None) -> list[str]:
     """Return the language codes that a model's card lists, or none if it has no card that can be read."""
     from huggingface_hub.repocard import metadata_load
 
-    with suppress(ProbestoreError), explain_loading_errors(model):
+    with suppress(ProbestoreError), explain_loading_errors(model):  # The card may be absent, or the hub out of reach.
         metadata = metadata_load(_fetch_card(model, revision)) or {}
         return _parse_languages(metadata.get("language") or [])
     return []

@@ -4,9 +4,10 @@
 `weights_from` and `tokenizer_from`. The store remembers the hub commit of each model that was drawn on, and later runs
 keep to it. Here those are the *pinned commits*.
 
-The *store* is the folder of vectors and results, and a *study* is the user's settings. A *series* is the checkpoints of
-one training run. A `Weights` record identifies a stored version of a model. Its `lineage` names the `base` that it was
-trained from and, as `borrowed`, the pinned commit of each model that it drew on.
+- The *store* is the folder of vectors and results, and a *study* is the user's settings.
+- A *series* is the checkpoints of one training run.
+- A `Weights` record identifies a stored version of a model. Its `lineage` names the `base` that it was trained from
+  and, as `borrowed`, the pinned commit of each model that it took weights or a tokenizer from.
 """
 
 from collections.abc import Mapping
@@ -72,7 +73,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     if stored is None or repository is None:
         return _add_missing_parts(model, None, "")
     stored_base = repository.locate_source(stored.lineage.base)
-    if not model.is_local and not stored.lineage.borrowed:  # It lacked nothing before, so a rerun needs no hub.
+    if not model.is_local and not stored.lineage.borrowed:  # It borrowed nothing before, so a rerun needs no hub.
         return replace(model, base=model.base or stored_base)
     return _add_missing_parts(model, stored, stored_base)
 
@@ -93,7 +94,8 @@ def _add_missing_parts(model: Model, stored: Weights | None, stored_base: str) -
     adapter_config = find_adapter_config(model, revision)
     if not model.base:
         base = _read_stated_base(model, adapter_config)
-        # A study may once have named another base. That holds for the same files, but not for new ones in the folder.
+        # An earlier study may have named another base than the files do. Keep to that stored base while the files are
+        # the same. New files in the folder may have been trained from another model.
         if stored and stored_base not in ("", base) and identity.has_same_files(model, stored):
             base = stored_base
         model = replace(model, base=base)
@@ -201,7 +203,7 @@ def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCom
         provider = _require_base(model, "has no tokenizer")
     tokenizer_from = _identify_tokenizer(provider, pinned_commits)
     relation = "run" if provider.source == run_source else "base"
-    if relation == "base":
+    if relation == "base":  # Training may have added tokens that the base's tokenizer lacks.
         _require_same_vocabulary(model, revision, tokenizer_from)
     _say_once_per_series(model, f"has no tokenizer, so it takes that of its {relation}, {provider.source}")
     return replace(model, tokenizer_from=tokenizer_from, tokenizer=provider.tokenizer | model.tokenizer)
@@ -255,7 +257,7 @@ def _watch_files(model: Model, list_files: ListFiles) -> WatchedFiles:
 
 
 def _say_once_per_series(model: Model, predicate: str) -> None:
-    """Say "NAME `predicate`", unless that has been said of this model or of another checkpoint of its run."""
+    """Tell the user "NAME `predicate`", such as "NAME has no tokenizer…", once for each model or training run."""
     cache_key = f"{model.series or model.name} {predicate}"
     if cache_key in _messages_said:
         return

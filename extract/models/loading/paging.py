@@ -26,7 +26,8 @@ def _leave_uninitialised() -> None:
 class _PagedMatrix:
     """A parameter that gives its memory back between uses.
 
-    `restore` writes its values again once it has memory. It is None while the values exist only in memory.
+    `restore` is a function that writes the values back once the matrix has memory again, from a file or by repeating a
+    random draw. It is None while the values exist only in memory.
     """
 
     def __init__(self, parameter: torch.Tensor, file: Path, is_uninitialised: bool) -> None:
@@ -87,7 +88,7 @@ class MatrixPager(TorchDispatchMode):
             yield
 
     def take(self, tensor: torch.Tensor) -> torch.Tensor:
-        """Return a weight of the finished network with its values. A later call discards them for good."""
+        """Return a weight of the finished network with its values. Taking the next matrix discards them for good."""
         matrices = self._find_matrices([tensor])
         self._keep_only(matrices, with_values=True)
         for matrix in matrices:

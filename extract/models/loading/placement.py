@@ -116,7 +116,7 @@ def plan_placement(
     fixed_bytes = total_bytes - embedding_bytes - count_bytes(meta_model.layers.parameters())
 
     room_for_layers = {main: max(room - fixed_bytes, 0)}
-    if not assumed_free:
+    if not assumed_free:  # A dry run for an absent GPU has no further GPUs to measure.
         for gpu in hardware.find_other_gpus(device_name, device):
             room_for_layers[_as_place(gpu)] = room_for_weights(measure_free_memory(gpu), max_memory)
     if device.type not in ("cpu", "mps"):  # Apple's GPU has no memory but the host's.

@@ -32,7 +32,7 @@ def build_network(model: Model, revision: str, loader: Any, config: Any, dtype: 
         options["code_revision"] = code_revision
     with explain_loading_errors(model):
         libraries.forbid_hub_kernels()
-        if not hasattr(loader, "from_config"):
+        if not hasattr(loader, "from_config"):  # It is an architecture's class, and not an Auto class.
             return loader(deepcopy(config)).to(dtype)
         return loader.from_config(deepcopy(config), **options)
 
@@ -67,6 +67,8 @@ def load_plain_weights(
         libraries.forbid_hub_kernels()
         network, report = loader.from_pretrained(checkpoint.hub_id_or_folder, **options)
         if any(name != strip_wrappers(name) for name in report["unexpected_keys"]):
+            # The checkpoint was saved from inside torch.compile or DistributedDataParallel, so some of its names
+            # matched no weight. Load it again without their prefixes.
             del network
             network, report = loader.from_pretrained(
                 checkpoint.hub_id_or_folder, key_mapping=_WRAPPER_PREFIXES, **options

@@ -36,7 +36,7 @@ class ScratchFolder:
         self._finalizer = weakref.finalize(self, _delete, root, lock)
 
     def cleanup(self) -> None:
-        """Delete the folder now. A reference to this bound method keeps the object, and so the folder, until then."""
+        """Delete the folder now. A caller that holds `scratch.cleanup` for later also keeps the folder alive."""
         self._finalizer()
 
 

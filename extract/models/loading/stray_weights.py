@@ -37,6 +37,7 @@ def require_all_placed(model_name: str, network: Any, skipped: Collection[str], 
     expected = [*network.state_dict(), *left_out]
     for pattern, remedy in _NEVER_IGNORED.items():
         stray = [name for name in skipped if re.search(pattern, name)]
+        # If the architecture itself has weights with such names, the pattern is no sign of an adapter or the like.
         if stray and not any(re.search(pattern, name) for name in expected):
             raise _make_error(model_name, stray, remedy)
 

@@ -38,7 +38,8 @@ def build_twin(source: ModelSource, meta_model: MetaModel) -> Any:
 def count_disk_bytes(meta_model: MetaModel) -> int:
     """Return how much disk `write_twin` needs.
 
-    The embeddings count twice. They are changed after they are drawn, so they wait in a file until they are saved.
+    The embeddings count twice. Initialisation changes them after they are drawn, as by zeroing the padding token's row.
+    So they cannot simply be drawn again, and wait in a second file until they are saved.
     """
     return count_bytes(meta_model.network.parameters()) + meta_model.embedding_bytes
 

@@ -1,8 +1,11 @@
 """Loads the weights that a meta-device model calls for, each on the device that `placement.py` chooses.
 
-There are three ways. A quantised checkpoint runs as transformers loads it, or not at all. An untrained twin (the same
-architecture with random weights) is built in memory if it fits. All else is read from a checkpoint's files, and the
-layers that do not fit are streamed: brought to the device from host memory or disk each time that they run.
+A model is loaded in one of three ways:
+
+- A quantised checkpoint runs as transformers loads it, or not at all.
+- An untrained twin (the same architecture with random weights) is built in memory if it fits.
+- Any other is read from a checkpoint's files. The layers that do not fit are streamed: brought to the device from host
+  memory or disk each time that they run.
 
 A `MetaModel` is the network without weights, cut down to the parts that will run. A `ModelSource` names the checkpoint,
 and holds the run's settings as `study`. A `Placement` is the plan, and its `room` is the bytes that weights may take on
@@ -44,7 +47,7 @@ class LoadedNetwork:
 
 
 def plan(source: ModelSource, meta_model: MetaModel, device: torch.device, assumed_free: int = 0) -> Placement:
-    """Plan where the weights go under the study's settings. `assumed_free` is the bytes of an absent GPU."""
+    """Plan where the weights go. A dry run for a GPU that this machine lacks gives its bytes as `assumed_free`."""
     return placement.plan_placement(meta_model, device, source.study.device, source.study.max_memory, assumed_free)
 
 

@@ -44,7 +44,7 @@ def examine_network(network: Network, name: str, short: Sequence[int], long: Seq
     has_state_for_each_layer = len(states) == len(network.layers) + 1
     if has_all_layers:
         network.depth = len(states)
-    elif not has_state_for_each_layer:
+    elif not has_state_for_each_layer:  # Only the whole network can then show how many states it has.
         raise CutTooShortError
     network.dim = states[0].shape[-1]
     network.projects_output = states[-1].shape != states[0].shape
@@ -100,7 +100,8 @@ def _find_batching_rule(
         text_under_mask,
     ]
     tolerance = get_rounding_tolerance(network.precision)
-    # In a mixture of experts, the shapes of the products depend on the tokens, so one shape of batch does not help.
+    # In a mixture of experts, the shapes of the matrix products depend on the tokens. So even batches of one shape
+    # round differently, and need the wider tolerance.
     has_experts = any("Expert" in type(module).__name__ for module in network.text_part.modules())
     within_shape = tolerance if has_experts else _SAME_SHAPE_TOLERANCE
     rule = BatchingRule.ANY

@@ -82,7 +82,7 @@ def can_use_onednn(precision: str) -> bool:
     # Without AVX-512, oneDNN multiplies fp32 more slowly than MKL does.
     if precision == "fp32" and not cpu.get("avx512_f"):
         return False
-    # The operators are private to torch, and may go or change. So they must first give the right answer on a toy.
+    # The operators are private to torch, and may go or change. So they are first tried on a small matrix.
     weight = torch.linspace(-1, 1, 64).view(8, 8).to(DTYPES[precision])
     expected = torch.nn.functional.gelu(weight @ weight.T + weight[0])
     try:

@@ -39,7 +39,7 @@ def estimate_footprint(source: ModelSource, last_layer: int, precision: str, blo
     if source.quantisation_method:
         return None
     device, assumed_free = _choose_device_to_plan_for(source)
-    if precision == "auto":  # Only running the model tells whether a 16-bit type is accurate enough, so assume so.
+    if precision == "auto":  # Assume that a 16-bit type will be accurate enough. Only running the model could tell.
         narrow_precisions = ["fp16"] if assumed_free else hardware.list_narrow_precisions(device)
         precision = narrow_precisions[0] if narrow_precisions else "fp32"
     meta_model = MetaModel.for_vectors(source, precision, last_layer)

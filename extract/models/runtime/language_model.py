@@ -46,8 +46,8 @@ def require_head(source: ModelSource) -> None:
     can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or has_custom_masked_class
     if config.is_encoder_decoder or not (can_fill_masks or is_decoder(config)):
         raise ProbestoreError(f"{source.name} ({config.model_type}) is neither a masked nor a causal language model.")
-    # A decoder's head is often tied to its embeddings. So one that was saved without a head would still load with one,
-    # although its training may have made that useless.
+    # A decoder's head often shares its matrix with the embeddings. So a decoder that was saved without a head, as after
+    # fine-tuning for classification, would still load with one, although the fine-tuning may have made it useless.
     headless_class = MODEL_MAPPING_NAMES.get(config.model_type) if is_decoder(config) else None
     for saved_class in config.architectures or ():
         if saved_class == headless_class or saved_class.endswith(("Classification", "Answering", "Choice")):
@@ -97,7 +97,7 @@ class LanguageModel:
     def choose_precision(self, samples: Sequence[_Sample], layers: Collection[int]) -> None:
         """Under `--precision auto`, change to the fastest type that is accurate enough at `layers` on the samples."""
         source = self._source
-        if source.study.precision != "auto" or source.quantisation_method:
+        if source.study.precision != "auto" or source.quantisation_method:  # A quantised model runs as it was saved.
             return
         sample_runs = {"erasure": partial(self._run_samples, samples, layers)}
         candidates = hardware.list_narrow_precisions(self.device)

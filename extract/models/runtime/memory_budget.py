@@ -15,7 +15,7 @@ from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
 # The bytes that each value of a hidden state (one token, one dimension) costs, with all its temporaries.
 _BYTES_INSIDE_A_LAYER = 40
 _BYTES_BETWEEN_LAYERS = 12  # While a batch in lockstep waits for the others.
-# An interrupted round in lockstep is lost whole, so rounds are capped. A CPU takes minutes for one of this size.
+# Interrupting a round in lockstep loses all its work, so rounds are capped. A CPU takes minutes for one of this size.
 _MAX_ROUND_BYTES = {"cpu": 400_000_000, "mps": 1_000_000_000, "cuda": 4_000_000_000}
 _MAX_VECTOR_BYTES = 1_000_000_000  # The host gets a copy of the vectors, so they must fit there too.
 

@@ -102,7 +102,7 @@ class Network:
         kept_layers = self.meta_model.kept_layers  # How many layers were loaded, or None for all.
         if kept_layers is None:
             return True
-        # An untested architecture is loaded with one layer to spare.
+        # An untested architecture is loaded with one layer to spare, whose states may have been through a final norm.
         return layer <= kept_layers if self.is_tested else layer < kept_layers
 
     def require_known_id(self, largest_id: int, model_name: str) -> None:

@@ -26,7 +26,7 @@ SampleRun = Callable[[], Iterable[tuple[str, NDArray[Any]]]]
 def measure_disagreement(vectors: NDArray[Any], reference: NDArray[Any]) -> float:
     """Measure how far `vectors` lie from their `reference`, as a proportion of the reference's spread.
 
-    The norm would be the wrong scale: XLM-R's first tokens all lie within 1% of each other. So each row's error is
+    The norm is the wrong scale: XLM-R's first-token vectors all lie within 1% of each other. So each row's error is
     divided by that row's distance from the reference's median vector, or by the median such distance if that is larger.
     A few huge rows then cannot hide the errors of the rest. The result is the root mean square over the rows, or inf if
     the two cannot be compared.
@@ -79,7 +79,7 @@ def choose_precisions(
     Parameters
     ----------
     model_name
-        The name of a model that is now loaded in fp32.
+        The model's name, for the message. The model must be loaded in fp32 when this is called.
     candidates
         The 16-bit types to try, in order of preference.
     set_precision
@@ -87,7 +87,7 @@ def choose_precisions(
     samples
         The samples, by the work that each stands for, such as "words".
     fp32_because
-        A reason to try no 16-bit type, if there is one.
+        A reason to try no 16-bit type, as a clause that follows "since" in the message, or "" if there is none.
     """
     if fp32_because or not candidates:
         say(f"{model_name} runs in fp32, since {fp32_because or 'this device has no faster type'}.")

@@ -1,11 +1,11 @@
 """Makes any Hugging Face text model an `Encoder`: batches its inputs, runs them, and pools their hidden states.
 
-A *window* is one model input: a sentence, or part of one that is too long. A *pass* is the batches that go through the
-layers together. That is one batch, unless layers are streamed from the host or the disk. Then many run in lockstep, so
-that each layer is fetched once for them all.
-
-A *row* is one word or sentence of a split, and a *block* is a run of rows. To *pool* is to make a row's vector from the
-states of its subwords. A *precision* is the floating-point type that the model runs in.
+- A *row* is one word or sentence of a split, and a *block* is a run of rows.
+- A *window* is one model input: a sentence, or part of one that is too long.
+- A *pass* is the batches that go through the layers together. That is one batch, unless layers are streamed from the
+  host or the disk. Then many run *in lockstep*: all finish one layer before any starts the next, so it is fetched once.
+- To *pool* is to make a row's vector from the states of its subwords.
+- A *precision* is the floating-point type that the model runs in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -128,7 +128,7 @@ class TransformerEncoder(Encoder):
         """Return whether encoding these blocks in one call gains time, and fits the memory budget."""
         if self._network.runs_in_lockstep:
             return sum(block.inputs.lengths.sum() for block in blocks) <= self._budget.lockstep_tokens
-        if self._device.type == "cpu":
+        if self._device.type == "cpu":  # There no batch mixes blocks, so taking several would gain nothing.
             return False
         # A GPU needs many sentences to choose from, to fill a batch with little padding.
         row_count = sum(len(block.inputs.window) for block in blocks)  # `window` has one entry for each row.

@@ -115,7 +115,8 @@ def align_without_offsets(sentences: Sequence[SentenceSpans], encode: Callable[[
 def _find_spans_in_chunk(prefix_ids: Sequence[Sequence[int]]) -> Iterator[tuple[int, int]]:
     """Yield the (start, stop) of each part's subwords in a chunk, given the ids of the chunk up to each of its parts.
 
-    Where the ids up to a part differ from those of the whole chunk, a subword runs on into the next, and is shared.
+    If the ids up to a part are not how the whole chunk's ids begin, a subword runs on into the next part, and both
+    parts get it. With the parts "do" and "n't" and the subwords "don" and "'t", both parts get "don".
     """
     chunk_ids = prefix_ids[-1]
     start = 0

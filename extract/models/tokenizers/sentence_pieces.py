@@ -56,7 +56,10 @@ class SentencePieceFile:
         return cls(path, proto, loaded)
 
     def matches_vocabulary(self) -> bool:
-        """Return whether the model has nearly all the file's pieces. A new vocabulary may come with an old file."""
+        """Return whether the model has nearly all the file's pieces.
+
+        It may not, if its vocabulary was replaced and the earlier SentencePiece file was left in the checkpoint.
+        """
         pieces = [entry.piece for entry in self._proto.pieces if entry.type == _NORMAL_PIECE]
         shared_count = sum(piece in self._vocabulary for piece in pieces)
         return shared_count > _MIN_SHARED_VOCABULARY * len(pieces)
@@ -64,7 +67,7 @@ class SentencePieceFile:
     def is_text_folded_first(self) -> bool:
         """Return whether `loaded` lowers the case or strips accents where the file alone would not.
 
-        ALBERT's class does so, and also did in training. The file by itself would then be wrong.
+        ALBERT's tokenizer class does so, and ALBERT was trained on such text. The file by itself would then be wrong.
         """
         sample = "Á"  # It has both a case and an accent to lose.
         normalizer = self._loaded.backend_tokenizer.normalizer

@@ -24,8 +24,8 @@ _NONSTANDARD_CODES = {"ns": "nso"}  # M2M100's.
 def find_start_token(tokenizer: Any, config: Any, model_name: str) -> int:
     """Return the id of the token to put before a causal model's text.
 
-    That is the first that it has of these: its beginning-of-sequence (BOS) token, the end-of-sequence (EOS) token that
-    separates its documents, a line break, and its unknown token.
+    It is the first of these that exists: the model's beginning-of-sequence (BOS) token, the end-of-sequence (EOS) token
+    that separates its documents, a line break, and its unknown token.
     """
     vocabulary_size = getattr(config, "vocab_size", len(tokenizer))
     for name in ("bos_token_id", "eos_token_id"):

@@ -1,12 +1,11 @@
 """Turns a block of words or sentences into a model's inputs, and records where each row's subwords stand in them.
 
-A *row* is one word or one sentence of a split. A *window* is one model input: a sentence's subwords with the special
-tokens around them. For word rows, a sentence that is too long is cut into several windows. For sentence rows, it is
-truncated. A *bare marker* is a subword that is only the sign for the start of a word, with none of the word's letters.
-
-A *block* is a run of rows, and its `unit` is "word" or "sentence". An `Alignment` holds the subwords of a block's
-sentences end to end, and word w has `ids[start[w]:stop[w]]`. The *audit* is the report on how a tokenizer treats a
-corpus.
+- A *row* is one word or one sentence of a split. A *block* is a run of rows, and its `unit` is "word" or "sentence".
+- A *window* is one model input: a sentence's subwords with the special tokens around them. For word rows, a sentence
+  that is too long is cut into several windows. For sentence rows, it is truncated.
+- A *bare marker* is a subword that is only the sign for the start of a word, such as "▁", with none of its letters.
+- An `Alignment` holds the subwords of a block's sentences end to end, and word w has `ids[start[w]:stop[w]]`.
+- The *audit* is the report on how a tokenizer treats a corpus.
 """
 
 from collections.abc import Callable, Sequence
@@ -129,7 +128,7 @@ class Subwords:
 
     def align(self, block: Block) -> Alignment:
         """Tokenise a block's sentences whole, and find the subwords of each of their words."""
-        if self.tokenizer.is_fast:
+        if self.tokenizer.is_fast:  # Only transformers' "fast" tokenizers tell which characters each subword covers.
             return align_by_offsets(locate_words(block), self._segment)
         return align_without_offsets(locate_words(block), self._encode)
 

@@ -23,7 +23,7 @@ def count_words(alignment: Alignment, words: slice, unknown_id: int | None) -> d
     """Return counts for some of an alignment's words, under the names that they are stored by."""
     start = alignment.start[words]
     stop = alignment.stop[words]
-    # A subword that several words share counts for the first. So a word's count starts where earlier words reach to.
+    # A subword that several words share counts for the first. So each word skips those that an earlier word has.
     reach_of_earlier_words = np.append(0, np.maximum.accumulate(alignment.stop)[:-1])[words]
     first_new = np.clip(reach_of_earlier_words, start, stop)
     unknown_before = cumulative_edges((alignment.ids == unknown_id).astype(np.int64))  # For each position.

@@ -15,7 +15,8 @@ from probestore.extract.models.tokenizers.special_tokens import takes_language_t
 from probestore.extract.models.tokenizers.subwords import Subwords
 
 TOKENIZER_JSON = "tokenizer.json"
-# Settings of tokenizer_config.json that have always overruled tokenizer.json, each with its name in the backend.
+# Settings of tokenizer_config.json that transformers has always let overrule tokenizer.json.
+# Each maps to its name in the backend.
 _OVERRULING_SETTINGS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -96,7 +97,7 @@ def get_algorithm(backend: Any) -> str:
 
 
 def read_backend(file: Path, loaded: Any, config: Mapping[str, Any]) -> Any:
-    """Read a tokenizer.json, and apply the settings that have always overruled it."""
+    """Read a tokenizer.json, and apply the settings of tokenizer_config.json that overrule it."""
     from tokenizers import Tokenizer
 
     backend = Tokenizer.from_file(str(file))

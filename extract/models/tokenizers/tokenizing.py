@@ -69,9 +69,9 @@ class ModelTokenizers:
             vars(self).pop("loaded", None)
 
     def hand_over(self) -> Self:
-        """Move the loaded tokenizer to a copy of this object, and return the copy. The two are then freed together.
+        """Move the loaded tokenizer to a copy of this object, and return the copy.
 
-        A long list of models then holds no tokenizer past its turn.
+        The running model keeps the copy, so the tokenizer is freed with it. This object lasts for the whole run.
         """
         receiver = copy(self)
         vars(self).pop("loaded", None)
@@ -100,7 +100,7 @@ class ModelTokenizers:
                 f"checkpoint's own {file}, so that file is used.",
             )
         is_tag_set_by_study = "src_lang" in self._model.tokenizer
-        if not self._default_tag or is_tag_set_by_study:
+        if not self._default_tag or is_tag_set_by_study:  # Only a translation model has a default tag.
             return Tokens(file)
         tag = find_language_tag(self.loaded, language, name)
         if tag:

@@ -67,13 +67,13 @@ def find_trained_tokenizer(model: Model, revision: str | None, loaded: Any) -> T
     if sentencepiece:
         if sentencepiece.algorithm != algorithm and sentencepiece.matches_vocabulary():
             return sentencepiece
-        # It is the original if the configuration names it as such, or if there is no tokenizer.json. "Folded" text has
-        # lost its case or accents, which the file alone would not do.
+        # The SentencePiece file is what the model was trained with if the configuration says so, or if there is no
+        # tokenizer.json. But it cannot be used alone if `loaded` first "folds" text, removing its case or accents.
         is_the_original = loaded.init_kwargs.get(TRAINED_WITH) or not json_file
         if is_the_original and not has_options and not sentencepiece.is_text_folded_first():
             return sentencepiece if sentencepiece.matches_vocabulary() else None
 
-    if json_backend is loaded.backend_tokenizer:
+    if json_backend is loaded.backend_tokenizer:  # There is no tokenizer.json, or `loaded` follows it.
         return None
     if has_options and algorithm == get_algorithm(loaded.backend_tokenizer):
         return None
