@@ -42,12 +42,12 @@ class Metric:
         Whether the score needs no model, like a majority baseline. It is then the same at every layer, and is drawn
         as a level grey line.
     terms
-        For a difference such as selectivity, the names of the metrics that it compares. The report's findings test
-        the first of them against the next one that the results have.
+        The names of the metrics that this one compares: for selectivity, the probe's accuracy and its baseline's. The
+        report's findings test the first of them against the next one that the results have.
     with_interval
         Whether summary tables give this metric's interval even where it is not their first metric.
     unless
-        The name of another metric. This one is hidden if the results have that one.
+        The name of another metric. This metric is hidden if the results have that other one.
     reading
         A few sentences on how to read the metric. If the metric is shown, they replace the analysis's own text in its
         section of the report.
@@ -137,7 +137,7 @@ class Declaration:
     name, title
         What `--task` calls the analysis, and its heading in a report.
     version
-        The version of the way that it computes its scores. It rises when they change.
+        The analysis's version. It is raised when a change to the analysis changes its scores.
     command
         The probestore command that runs it.
     dimensions
@@ -163,13 +163,15 @@ class Declaration:
         The name of the part (the kind of stored result) that holds each seed's raw output, such as a probe's
         predictions. Such an output is called a *fit*, though it is not a fitted model.
     from_figures
-        Whether its rows are statistics that extraction recorded, rather than stored results. Here "figures" means
-        numbers, and not charts.
+        Whether its rows are statistics that extraction recorded, such as subwords per word, rather than stored results.
+        Here "figures" means numbers, and not charts.
     recognised_by
-        A key in a stored result's notes (the facts kept beside its tables) that shows that this analysis made the
-        result, under any task's name. Probing needs this, since its results go by names such as `pos`.
+        The name of an entry in a stored result's notes (the facts kept beside its tables). A result with that entry was
+        made by this analysis, whatever its task is called. Probing needs this, since its results are stored under names
+        such as `pos`, and not under the analysis's own name.
     main_rows
-        The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true.
+        The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true. Similarity
+        uses this to keep the pairs of layers that correspond in two models.
     chosen_by
         If given, the metric that chooses the best layer on dev, in place of the analysis's usual rule.
     describe
@@ -254,7 +256,7 @@ class Declaration:
 
     @property
     def source(self) -> str:
-        """The name of the dimension for the language trained on, in an analysis that scores on other languages.
+        """The name of the dimension for the language trained on, in a cross-lingual analysis such as transfer.
 
         It is "" for any other analysis.
         """

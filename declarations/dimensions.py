@@ -32,7 +32,8 @@ class Dimension:
         For the second member of a pair, such as `other_model`, the name of the first member's dimension. Where the two
         values are equal, the second is shown as "Same".
     absent
-        For an optional dimension, the value that a query can give to get the results that have none.
+        For an optional dimension, the value that a query can give to get the results that have none. For example,
+        `folds=0` gets those that were not cross-validated.
 
     Examples
     --------

@@ -158,11 +158,13 @@ TUNED_ON_FOLDS = CautionKind(
     "the model was fine-tuned, and if that was on this train split, folds score sentences that it learnt",
     weight="serious",
 )
+# In cross-validation, one fold's dev sentences are another's test sentences, so they must not choose its layer.
 CHOSEN_ACROSS_FOLDS = CautionKind(
     "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True, weight="serious")
-# An analysis's "method" is its way of computing scores, whose version rises when they change.
+# An analysis's "method" is its way of computing scores. `stored` and `current` are versions of the analysis: the one
+# that made the result, and the one that is declared now.
 OTHER_METHOD = CautionKind(
     "other_method",
     "from {age} method (version {stored}, not {current}), until `probestore {command}` is run with its settings",
@@ -171,15 +173,18 @@ OTHER_METHOD = CautionKind(
 MIXED_METHODS = CautionKind(
     "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
 )
+# The store has hidden states from several sets of weights under one name, and no record of which set is current.
 MIXED_WEIGHTS = CautionKind(
     "mixed_weights",
     "this model's name stands for several sets of weights, until it is extracted again with one",
     weight="serious",
 )
-# Results that are set aside are no longer current. The store hides them until `prune` deletes them.
+# For a result that quotes others, as fine-tuning quotes the probes' scores, once those are no longer current. Such
+# results are "set aside": the store hides them until `prune` deletes them.
 SOURCE_SET_ASIDE = CautionKind(
     "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
 )
+# `settings` lists those that differ, such as "seeds=1".
 MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
 OTHER_TRAIN = CautionKind(
     "other_train",
@@ -221,8 +226,8 @@ COMMON = (
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
     CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip
-# Codes that are dropped on reading. Only results of an analysis's earlier versions have them, and get the warning
-# `OTHER_METHOD` instead.
+# Codes that are dropped when stored warnings are read. Only results from an earlier version of their analysis have
+# these codes, and such results get the warning `OTHER_METHOD` instead.
 _RETIRED_CODES = {
     "empty_baseline", "extreme_labels", "like_a_control", "part_of_a_text", "part_of_a_word", "rounded",
     "shared_documents",

@@ -46,7 +46,8 @@ class Panel:
     file
         The name of its files in the report's folder, without a suffix. `assign_names` fills it in.
     file_suffix
-        A word that tells its file name from those of other panels with the same options.
+        A word that tells its file name from those of other panels with the same options, such as "confusion". It is not
+        the file's extension.
     pictures
         For a UMAP panel, the indices of the pictures that it shows among its block's `packed_points`.
     chart_without_points
@@ -72,7 +73,7 @@ class Block:
     Attributes
     ----------
     is_explorer
-        Whether this is the UMAP explorer, whose panels are interactive and are not exported.
+        Whether this is the UMAP explorer: one large, interactive picture at a time, which is not exported.
     packed_points
         For UMAP, the points of all its panels, packed to keep the page small.
     name
@@ -192,7 +193,7 @@ def table_block(title: str, caption: str, table: pd.DataFrame, source_rows: pd.D
 def split_into_options(
     rows: pd.DataFrame, *columns: str, declaration: Declaration | None = None
 ) -> Iterator[tuple[Options, pd.DataFrame]]:
-    """Split rows by those of `columns` that vary, and yield each part after the menu options that stand for it."""
+    """Split rows by those of `columns` that vary. Yield pairs of menu options and the rows that they select."""
     keys = varying_columns(rows, list(columns))
     if not keys:
         yield {}, rows

@@ -18,7 +18,7 @@ from probestore.store.files import write_atomically
 
 PAGE = "index.html"
 _MANIFEST = ".report.json"
-# Copying a folder gives its files nearly the same modification time, in any order.
+# In a copied folder, an unedited file can be slightly newer than the manifest, since files are copied in any order.
 _MTIME_TOLERANCE_SECONDS = 0.5
 
 
@@ -35,7 +35,8 @@ class Manifest:
     files
         The files' paths in the folder.
     hashes
-        For each file, the hashes of the contents that count as the report's own. The first release recorded none.
+        For each file, the hashes of the contents that count as the report's own: one or, while the file is being
+        replaced, the old and the new. The first release of probestore recorded none.
     charts
         For each exported figure, a hash of the chart that it shows.
     """
@@ -116,14 +117,15 @@ def replace_files(out: Path, new_files: Mapping[str, bytes], files_to_keep: Iter
         warn(f"These files in {out} are not as a report wrote them, and are left as they are: {names}.")
     new_hashes = {name: _hash_bytes(data) for name, data in new_files.items() if name not in users_files}
 
-    # While writing, both a file's old and its new content count as ours, so that a killed report can be written again.
+    # While writing, both a file's old and its new content count as the report's own. If the process is killed midway,
+    # the next report then does not mistake either for a user's edit.
     either_hash = {name: [old_hash] for name, old_hash in old_hashes.items()}
     for name, new_hash in new_hashes.items():
         either_hash.setdefault(name, []).append(new_hash)
     Manifest(files=list(either_hash), hashes=either_hash).write(out)
 
     final_hashes = {name: old_hashes[name] for name in files_to_keep} | new_hashes
-    for name in old_hashes.keys() - final_hashes.keys():  # Otherwise --no-text would leave corpus text behind.
+    for name in old_hashes.keys() - final_hashes.keys():  # Such as tables of corpus text, after --no-text.
         (out / name).unlink()
     for name in new_hashes:
         write_atomically(out / name, new_files[name])

@@ -111,7 +111,7 @@ def headline_metrics(results: pd.DataFrame, declaration: Declaration) -> list[st
 def with_display_names(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Return the rows with display names in place of the codes of languages, models, corpora and the like.
 
-    Where two codes would get the same name, each name keeps its code.
+    Where two codes in one corpus would get the same name, each is shown as "Name (code)".
     """
     dimensions = list(COMMON)
     if declaration:

@@ -1,12 +1,12 @@
 """Write a report's "Methods" section from what the store recorded about its hidden states and results.
 
-The *store* is the folder of hidden states and results, which a `Repository` reads. A `Group` is the stored hidden
-states of one model on one split, for one unit (such as words or sentences) and pooling. Its `items` are that split's
-text and labels, and its `provenance` says how the hidden states were made.
-
-A *declaration* is an analysis's description of itself as data. A stored result's `slot` is its key (model, language and
-so on), and its `notes` are facts kept beside its tables. A *series* is the checkpoints of one training run, which are
-named together. `Versions` knows each model's series and step.
+- The *store* is the folder of hidden states and results, which a `Repository` reads.
+- A `Group` is the stored hidden states of one model on one split, for one unit (such as words) and pooling. Its `items`
+  are that split's text and labels, and its `provenance` says how the hidden states were made.
+- A *declaration* is an analysis's description of itself as data.
+- A stored result's `slot` holds its model, language and so on. Its `notes` are facts kept beside its tables.
+- A *series* is the checkpoints of one training run. `Versions` knows each model's series and step, whereas
+  `provenance.versions` holds the versions of libraries.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -179,7 +179,7 @@ def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterato
         f"precision, and stored as {stored_types}. Layer 0 is the embedding output."
     )
 
-    # An earlier version of extraction gave decoders no start token.
+    # `is_outdated` marks a group from an earlier version of extraction, which gave decoders no start token.
     with_start_token = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
     decoders = join_names([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
     if decoders:
@@ -212,7 +212,7 @@ def _model_or_series_name(group: Group, versions: Versions) -> str:
 
 
 def _split_values(recorded: Iterable[str]) -> list[str]:
-    """List the single values in recorded texts. A group that was made in several ways joins them, as in "cpu+cuda"."""
+    """Split recorded texts at "+". A group that was extracted partly on each of two devices records "cpu+cuda"."""
     values = []
     for text in recorded:
         values += [value for value in text.split("+") if value]
@@ -220,7 +220,7 @@ def _split_values(recorded: Iterable[str]) -> list[str]:
 
 
 def _list_values_with_models(groups: Sequence[Group], versions: Versions, get_value: Callable[[Group], str]) -> str:
-    """List the groups' values, such as their poolings. A value that not all models have is followed by its models."""
+    """List the groups' values, as in "first, last (GPT-2)". Models are named for a value that not all of them have."""
     models_by_value: dict[str, set[str]] = {}
     for group in groups:
         for value in _split_values([get_value(group)]):

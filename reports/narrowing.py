@@ -1,9 +1,10 @@
 """Show a report only part of a store: the tasks, models and languages that `report --task --model --language` name.
 
-A *store* is the folder of hidden states and results, and a `Repository` reads it. A `Group` is the stored hidden states
-of one model on one split, and its `fingerprint` is a hash that identifies it. A stored result's `inputs` include the
-fingerprints of the groups that it was made from. Its `slot` is its key: corpus, model, language and, in `own`, any
-further columns.
+- A *store* is the folder of hidden states and results, and a `Repository` reads it.
+- A `Group` is the stored hidden states of one model on one split. Its `fingerprint` is a hash that identifies it.
+- A stored result's `inputs` include the fingerprints of the groups that it was made from.
+- A stored result's `slot` holds its corpus, model and language. Its `slot.own` holds the columns that are particular to
+  its analysis, such as `other_model`.
 """
 
 from collections.abc import Sequence
@@ -48,8 +49,8 @@ class NarrowedRepository(Repository):
         self._source_dimension_by_task = {task: whole.declaration(task).source for task in whole.tasks()}
         self.named_tasks = [whole.resolve_task(task).name for task in only.tasks]
 
-        # `narrow` matches the user's names in any spelling, and raises if one matches nothing. Its second argument gets
-        # a record's columns, and a place is a dict of them already.
+        # `narrow` matches the user's names in any spelling, and raises if one matches nothing. Its second argument is a
+        # function that returns a record's columns. A place is already a dict of columns, so `dict` will do.
         places = self._list_all_places(self.named_tasks or whole.tasks())
         of_models = whole.narrow(places, dict, {"model": only.models})
         of_languages = whole.narrow(of_models, dict, {"language": only.languages})
@@ -70,7 +71,7 @@ class NarrowedRepository(Repository):
         for task in tasks:
             for result in self._whole.scores(task):
                 places += self._list_places(result)
-        # Some tasks have no stored results, but show what extraction recorded with each group of hidden states.
+        # The audit has no stored results. It shows statistics that extraction recorded with each group.
         if any(task in self._whole.tasks_from_figures() for task in tasks):
             places += [vars(group.key) for group in self._whole.groups()]
         return places
@@ -94,7 +95,7 @@ class NarrowedRepository(Repository):
         return self._models is None or not model or model in self._models
 
     def _shows_place(self, corpus: str, model: str, language: str) -> bool:
-        """Return whether a place passes the filter. A model or a language that is "" always does."""
+        """Return whether a place passes the filter. A result with no model or no language is not filtered by that."""
         shows_language = self._languages is None or not language or (corpus, language) in self._languages
         return shows_language and self._shows_model(model)
 
@@ -113,8 +114,8 @@ class NarrowedRepository(Repository):
     def groups(self, **where: Any) -> list[Group]:
         """List the groups of hidden states that the shown results were made from.
 
-        The unused groups of the named models and languages are listed too, in two cases: if the user named no task, or
-        named one that shows the statistics that extraction recorded with each group.
+        Groups that no result used are listed too, if their model and language pass the filter, in either of two cases:
+        the user named no task, or named the audit, which shows statistics that extraction recorded with each group.
         """
         groups = self._whole.groups(**where)
         if not self.named_tasks and self._shows_all_places:

@@ -2,9 +2,9 @@
 
 `publishing.py` calls this, and then writes the content out.
 
-The *store* is the folder of results. An analysis's *declaration* describes it as data, and lists its *views*: the kinds
-of figure that it asks for. A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a
-chart or a table.
+- The *store* is the folder of results.
+- An analysis's *declaration* describes it as data, and lists its *views*: the kinds of figure that it asks for.
+- A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
 
 An `AnalysisResults` holds three selections of one analysis's results. `main` has the whole train split, and only a few
 checkpoints of any training run. `all_checkpoints` has every checkpoint, and `all_sizes`, unless it is None, every size
@@ -98,14 +98,14 @@ def _build_section(analysis: AnalysisResults) -> Section:
 
 def _build_declared_views(inputs: ViewInputs) -> tuple[list[Block], list[LocatedWarning]]:
     """Return the blocks of the views that an analysis declares, and a warning for each view that failed."""
-    if not len(inputs.results):
+    if not len(inputs.results):  # As when every result was trained on a sample of train.
         return [], []
     blocks = []
     warnings = []
     for view in inputs.declaration.views:
         try:
             blocks += list(build_blocks(view, inputs))  # A view that fails adds none of its blocks.
-        except DamageError:
+        except DamageError:  # A damaged file in the store is not the view's fault, and must be reported.
             raise
         except (ProbestoreError, LookupError) as error:
             # A plug-in can declare a view that its results do not suit, and that must not stop the whole report.

@@ -48,7 +48,7 @@ def _load_template() -> jinja2.Template:
 @cache
 def _bundle_vega() -> str:
     """Return the source of Vega, Vega-Lite and vega-embed, made safe to stand inside a script element."""
-    # Without a snippet of our own, vl-convert starts the V8 engine, which aborts the process under `ulimit -v`.
+    # If given no JavaScript snippet, vl-convert starts the V8 engine, which aborts the process under a low `ulimit -v`.
     bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", vega_lite_version())
     return bundle.replace("</script", "<\\/script")
 
@@ -65,6 +65,7 @@ class _ChartData:
 
     def add_block(self, block: Block) -> None:
         """Add an entry for each of a block's panels, and draw their charts."""
+        # The UMAP grid and the UMAP explorer share one set of packed points, which is stored only once.
         is_new = not any(block.packed_points is points for points in self._packed_points)
         if block.packed_points and is_new:
             self._packed_points.append(block.packed_points)

@@ -49,7 +49,7 @@ class ProbeScores:
         """
         headlines = self.declaration.headlines(list(self.rows["metric"].unique()))
         compared = self.declaration.compared(headlines)
-        # Of a probe's metrics, only such leads are declared with `shows_peak`.
+        # Of a probe's metrics, only its leads over a baseline, such as selectivity, are declared with `shows_peak`.
         return sorted(compared, key=lambda name: not self.declaration.metric(name).shows_peak)
 
     def has_other_train_size(self, analysis_rows: pd.DataFrame) -> bool:
@@ -70,7 +70,7 @@ def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
         with quietly(True):
             probe_rows = store.results(task, model=list(rows["model"].unique()))
             probing = store.declaration(task)
-    except DamageError:
+    except DamageError:  # A damaged file must be reported, and not taken for a missing probe.
         raise
     except ProbestoreError:  # The task has no results for these models.
         return None

@@ -84,7 +84,7 @@ def publish(repository: Repository, request: ReportRequest, run_tests: "CompareM
 def _hash_content(repository: Repository, request: ReportRequest, named_tasks: list[str]) -> str:
     """Hash everything in the store and the request that a report's content depends on."""
     groups = repository.groups()
-    versions = repository.versions
+    versions = repository.versions  # The record of which weights each model's name stands for.
     # A result's address is a hash of its inputs and settings. It stays the same if the result is computed again, so the
     # time when the result was written counts too.
     results = [(stored.result.address, stored.written) for stored in _results_without_fits(repository)]
@@ -138,7 +138,7 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
     """Write the report unless its folder already has this content and the requested exports. Return its page."""
     out = request.out
     require_unedited_page(out)
-    stamp = digest([content_hash, version("probestore")])
+    stamp = digest([content_hash, version("probestore")])  # Another release may draw the same content differently.
     earlier = Manifest.read(out)
     is_unchanged = earlier.stamp == stamp and all((out / name).is_file() for name in earlier.files)
     # `forms` names the formats in which all the figures are already exported.
@@ -148,7 +148,7 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
     say("Writing the report")
     old_figures = [name for name in earlier.find_unedited_files(out) if name.startswith("figures/")]
     file_formats = set(request.exports)
-    if not earlier.hashes:  # The first release did not record what its figures show, so they are exported again.
+    if not earlier.hashes:  # probestore's first release recorded no hashes, so its figures are exported again.
         file_formats.update(name.rpartition(".")[2] for name in old_figures)
     files, chart_hashes = _make_files(build_content, sorted(file_formats), request.width, old_figures)
 
@@ -161,7 +161,7 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
         say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
 
     complete_exports = _name_exports(sorted(file_formats), request.width)
-    if is_unchanged:
+    if is_unchanged:  # The figures in the formats that were not exported just now are then all still valid.
         complete_exports.update(export for export in earlier.forms if export.split()[0] not in file_formats)
     replace_files(out, files, still_valid, Manifest(stamp, sorted(complete_exports), charts=chart_hashes))
     return out / PAGE

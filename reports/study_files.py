@@ -84,7 +84,7 @@ def _choose_records(
     """Choose a few records that give the results, greedily: repeatable records first, and then those that give most.
 
     Returns the records in the order to run them, each narrowed to the results that it was chosen for. Also returns the
-    tasks that have results that no repeatable record gives, by the reason for that.
+    tasks that cannot be made again in full, in a dict whose keys are the reasons.
     """
     uncovered = {stored.result.address: stored for stored in results}
 
@@ -100,7 +100,8 @@ def _choose_records(
         if best.obstacle:
             tasks_left_out.setdefault(best.obstacle, []).extend(stored.result.task for stored in covered)
         else:
-            # `activated` is when a result was written, or last asked for. The files are run in that order.
+            # `activated` is the time when a result was written, or when a command last asked for it. Of two results for
+            # the same model, language and so on, the store shows the later, so the files run in order of time.
             last_activated = max(stored.activated for stored in covered)
             timed_records.append((last_activated, best.restrict_to(covered)))
         useful_records = [record for record in useful_records if count_uncovered(record)]
@@ -117,7 +118,7 @@ def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: di
     """Turn a record into the tables of a study file, with each model's present folder and label."""
     model_tables = {}
     for name, table in record.models.items():
-        # Since the record was made, a model's folder may have moved or been overwritten.
+        # A model's folder may have moved since the record was made, so use the folder that the store has for it now.
         # `folder` is "" or `IN_MEMORY` for a model that was not read from a folder.
         if name in current_weights and current_weights[name].folder not in ("", IN_MEMORY):
             table = table | {"path": current_weights[name].folder}
@@ -133,7 +134,10 @@ def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: di
 
 
 def _merge_checkpoints_into_series(model_tables: dict[str, Settings]) -> dict[str, Settings]:
-    """Replace the tables of a series's checkpoints by one table with `steps`, unless a model has the series's name."""
+    """Replace the tables of a series's checkpoints by one table with `steps`, under the series's name.
+
+    They stay separate if a model already has that name, since the two tables would clash.
+    """
     merged: dict[str, Settings] = {}
     for name in sorted(model_tables):
         table = dict(model_tables[name])

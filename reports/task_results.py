@@ -90,8 +90,8 @@ def _list_declarations(store: Reader, repository: NarrowedRepository) -> list[De
     """List the analyses to show, sorted by their declared `position`. Among equals, installed analyses come first."""
     installed = registry.declarations()
     tasks = [task for task in store.tasks() if repository.scores(task)]
-    # An analysis that is `from_figures` has no stored results. It shows the `counts` of tokens that extraction recorded
-    # with each group, which is one model's stored hidden states on one split.
+    # An analysis that is `from_figures`, such as the audit, has no stored results. It shows the `counts` of tokens that
+    # extraction recorded with each group, which is one model's stored hidden states on one split.
     if any(group.counts and not group.provenance.baseline for group in repository.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
@@ -167,7 +167,7 @@ def _read_table(
 ) -> pd.DataFrame | None:
     """Read an analysis's table by name, or return None. With `best`, keep each pooling at its own best layer."""
     where = {"pooling": poolings} if best and poolings else {}
-    with suppress(UnknownNameError):
+    with suppress(UnknownNameError):  # The analysis stored no table of this name.
         return _sort_by_pooling(store.table(task, name, best, **where), poolings)
     return None
 

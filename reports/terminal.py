@@ -174,8 +174,9 @@ def show_sizes(rows: pd.DataFrame) -> None:
 def show_pruned_and_set_aside(store: Reader, form: str) -> None:
     """Print what the catalog leaves out: hidden states that were pruned, and work that is set aside.
 
-    Pruned hidden states were deleted to free the disk. Work that is set aside is no longer current, and is hidden until
-    `prune` deletes it. Only the format "table" lists these after the catalog. The other formats get just a note.
+    Pruned hidden states were deleted to free the disk. Work is set aside when it is no longer current, as when its
+    model's name now stands for other weights. It is then hidden until `prune` deletes it. Only the format "table" lists
+    these after the catalog. The other formats get just a note.
     """
     pruned = store.pruned()
     set_aside = store.set_aside()

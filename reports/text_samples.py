@@ -123,8 +123,8 @@ def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
 def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
     """Make a table of a sample of prompts, each with the first continuation that the model generated for it.
 
-    `sample` numbers a prompt's continuations from 0. `identified` is the language that one was found to be in, and
-    `mixed` says whether it also has a second language or script.
+    The column `sample` numbers a prompt's continuations from 0. `identified` is the language that a continuation was
+    found to be in, and `mixed` says whether it also has a second language or script.
     """
     sample = with_display_names(_sample_rows(continuations[continuations["sample"] == 0]))
     table = sample.assign(

@@ -4,9 +4,10 @@ Each row of results has its warnings as one text, in the column `warning`, and m
 terminal and the report use this module to give each warning once, with the models and languages that it applies to,
 and with the serious warnings first.
 
-A warning's *kind* (`CautionKind`) has its message's template, `wording`, and its `weight`: serious, usual or minor. An
-analysis's *declaration* lists its kinds. A *place* is a text that says where a warning applies. A *series* is the
-checkpoints of one training run.
+- A warning's *kind* (`CautionKind`) has its message's template, `wording`, and its `weight`: serious, usual or minor.
+- An analysis's *declaration* lists its kinds of warning.
+- A *place* is a text that says where a warning applies, such as "mBERT, Swahili".
+- A *series* is the checkpoints of one training run.
 """
 
 import re
@@ -34,7 +35,7 @@ _MAX_PLACES = 4
 _MAX_LAYERS = 6
 _MAX_TASKS_OR_FEATURES = 8
 
-_MAX_WORDINGS = 3  # A kind of warning with more different messages is shown as one, unless it is serious.
+_MAX_WORDINGS = 3  # A kind with more different messages than this gets a single line, unless it is serious.
 _NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
 # The probing task that an analysis is about, and the morphological feature, such as Case.
 _TASK_AND_FEATURE = [OF.name, FEATURE.name]

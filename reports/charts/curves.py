@@ -211,8 +211,8 @@ def _select_shared_by_all_models(rows: pd.DataFrame, column: str, within: list[s
 def _average(rows: pd.DataFrame, over: str, within: list[str], declaration: Declaration) -> pd.DataFrame:
     """Average the scores and their intervals over the languages in the column `over`, for each value of `within`.
 
-    All means use the same languages: those that every model has, if there are any. A point that lacks one of them is
-    left out.
+    All means use the same languages: those that every model has, if there are any. A point is left out if its layer was
+    not scored in all of those languages.
     """
     shared = _select_shared_by_all_models(rows, over, within)
     if len(shared):
@@ -245,7 +245,8 @@ def _draw_curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colou
     """Draw the rows against their layers or, if `relative`, against the fraction of their models' depths."""
     scale = alt.Scale(nice=False)
     if relative:
-        # `depth` is the number of a model's last layer. It is 0 for an embedding service, which gives only that layer.
+        # `depth` is the number of a model's last layer. It is 0 for an embedding service, which gives only its final
+        # output, so that is drawn at 100%.
         positions = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1)
         x = alt.X("x:Q", title=_DEPTH_TITLE, axis=alt.Axis(format="%", tickCount=5), scale=scale)
     else:

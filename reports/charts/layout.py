@@ -45,7 +45,7 @@ def apply_changes(chart: Any, changes: Changes) -> None:
 
 
 def repeat_changes(path: str, count: int, changes: Changes) -> Changes:
-    """Return changes that make the same `changes` to each of the `count` charts in the list at `path`."""
+    """Repeat `changes` for each of the `count` charts in the list at `path`, as in "concat.0.width"."""
     repeated = {}
     for index in range(count):
         for name, value in changes.items():

@@ -99,7 +99,8 @@ def _mark_degenerate_layers(rows: pd.DataFrame) -> pd.Series:
 def _average_grey_lines(rows: pd.DataFrame, panel_columns: list[str]) -> pd.DataFrame:
     """Return one value for each grey line: its mean over layers and models.
 
-    Degenerate layers would drag a chance score down, so they are left out unless there are no others.
+    Degenerate layers, where all hidden states may be the same, would drag a chance score down. So they are left out,
+    unless the line has no other layers.
     """
     grey_rows = rows[rows["grey"]]
     line_keys = [*panel_columns, "measure"]
@@ -153,7 +154,7 @@ def draw_lines(
     colour, shape = encode_colour_and_shape("model", legend_models or rows["model"], colours, line_title)
     interval = {"x": x, "y": alt.Y("low:Q", title=y_title, scale=y_scale), "y2": alt.Y2("high:Q"), "color": colour}
 
-    # Add only the layers that have data, since Vega complains of an empty one.
+    # Add only the chart layers that have data, since Vega complains of an empty one.
     layers = []
     if data["low"].notna().any():
         band = {"type": "area", "opacity": 0.16}

@@ -93,7 +93,7 @@ class _Header(NamedTuple):
 
 @dataclass(frozen=True)
 class _Piece:
-    """As many of a grid's columns as fit side by side. A continuation stands under the piece that has its title."""
+    """As many of a grid's columns as fit side by side. A continuation is any piece after a grid's first."""
 
     tiles: Tiles
     places: Sequence[str]
@@ -203,7 +203,10 @@ def _pack_into_bands(pieces: Sequence[_Piece], room: int) -> list[list[_Piece]]:
 
 
 def _can_join(piece: _Piece, band: Sequence[_Piece], room: int) -> bool:
-    """Return whether a band has the width for a piece, and a row for each of its models. A continuation joins none."""
+    """Return whether a band has the width for a piece, and a row for each of the piece's models.
+
+    A continuation always starts a new band, since it has no title and must stand under its grid's earlier pieces.
+    """
     used_width = sum(member.width + PANEL_GAP for member in band)
     has_its_models = set(piece.models) <= set(band[0].models)
     return not piece.is_continuation and used_width + piece.width <= room and has_its_models

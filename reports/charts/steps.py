@@ -76,7 +76,7 @@ def step_curves(
 def _encode_steps(steps: list[int]) -> alt.X:
     """Encode the column `x` as an axis of these sorted steps. It is logarithmic if they crowd together at the start."""
     last_step = steps[-1]
-    saved_ever_further_apart = steps[len(steps) // 2] < last_step / 10
+    saved_ever_further_apart = steps[len(steps) // 2] < last_step / 10  # Such as steps 1, 10, 100, 1,000 and 10,000.
     saved_densely_at_first = max(steps[:3]) < last_step / 1000  # As Pythia's checkpoints are.
     if saved_ever_further_apart or saved_densely_at_first:
         ticks = [0] + [10**power for power in range(len(str(last_step)))]

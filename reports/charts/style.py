@@ -41,7 +41,7 @@ _DECIMALS = 4  # For numbers other than scores, such as positions.
 
 
 def assign_colours(name_sets: Iterable[Sequence[str]]) -> dict[str, str]:
-    """Give each name a colour, such that names in the same set differ for as long as the palette lasts."""
+    """Give each name a colour. Names in the same set get different colours, unless the palette runs out."""
     companions: dict[str, list[str]] = {}  # For each name, all the names that share a set with it.
     for names in name_sets:
         for name in dict.fromkeys(names):
@@ -78,7 +78,7 @@ def encode_colour_and_shape(
 
 
 def _choose_shapes(colours: Sequence[str]) -> list[str]:
-    """Choose a shape for each colour. Where it can, a colour keeps the same shape in every figure."""
+    """Choose a shape for each colour. If all are distinct colours of the palette, each gets its usual shape."""
     if set(colours) <= set(PALETTE) and len(set(colours)) == len(colours):
         return [_SHAPES[PALETTE.index(colour)] for colour in colours]
     # Take the shapes in turn, and shift by one after each round, so that a repeated colour gets another shape.
@@ -125,7 +125,8 @@ def select_scores(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame
 def require_one_score_each(rows: pd.DataFrame, keys: list[str], position: str, remedy: str) -> None:
     """Raise if several rows agree in `keys`, as their scores would be drawn over each other.
 
-    For the message, `position` says what the keys stand for, and `remedy` says which results the chart takes.
+    `keys` are names of columns. For the message, `position` says what they stand for, such as "pair of layers", and
+    `remedy` says which results the chart takes, such as "one model, language and pooling".
     """
     if rows.duplicated(keys).any():
         raise ProbestoreError(f"This chart takes one score for each {position}. Give it the results of {remedy}.")

@@ -49,9 +49,11 @@ class Leaderboard:
         The metric that ranks the models.
     best
         The rows at each model's best layer, with the other headline metrics too.
-    tests, chosen_among
-        The paired tests, and the dimensions, such as the pooling, in which these rows' value was chosen among several
-        that are stored.
+    tests
+        The paired tests among the models.
+    chosen_among
+        The names of the dimensions whose value was chosen among several: "probe" if several kinds of probe are stored,
+        and "pooling" if the best pooling is not the same in all the rows.
     """
 
     declaration: Declaration
@@ -146,7 +148,7 @@ def _tests_of_feature(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _heading(rows: pd.DataFrame, variants: Sequence[str], declaration: Declaration) -> str:
-    """Return the task's title, followed by the rows' value in each of the dimensions `variants`."""
+    """Return the task's title, followed by the rows' value in each dimension of `variants`, such as the corpus."""
     first_row = with_display_names(rows.head(1), declaration).iloc[0]
     parts = [figure_facts.describe_task(rows, declaration)]
     for dimension in variants:

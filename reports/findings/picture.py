@@ -43,7 +43,7 @@ def build_tiles(board: Leaderboard) -> Tiles:
         leads.append(ranking.top == model and ranking.verdict == "leads")
         test_texts.append(_describe_test_against_top(ranking, model))
 
-    is_doubtful = []
+    is_doubtful = []  # Whether each score has a serious warning.
     warning_texts = []
     for score in table_scores:
         is_doubtful.append(any(warning.is_serious for warning in score.warnings))
@@ -74,7 +74,7 @@ def _subtitle(board: Leaderboard) -> str:
         metric += " (%)"
 
     left_out = [MODEL.name, LANGUAGE.name, board.place_column, LAYER.name]
-    # `chosen_among` lists the dimensions in which the store has other values too.
+    # `chosen_among` includes the probe if the store has results of several kinds of probe.
     if PROBE.name not in board.chosen_among:  # With only one kind of probe, there is no need to name it.
         left_out.append(PROBE.name)
     parts = [metric]
@@ -89,7 +89,8 @@ def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
     """Return how dark each tile is: 1 for the best score of its place, and less the further a score is behind."""
     best = rows.groupby("place")["value"].transform("min" if lower_is_better else "max")
     gaps = (rows["value"] - best).abs()
-    # The scale spans at least two intervals, so that gaps within the noise stay faint even if there is no wider one.
+    # The lightest shade stands for a gap of at least twice the median interval's width. Otherwise, if all the gaps were
+    # within the noise, the largest of them would still look like a big difference.
     interval_width = (rows["high"] - rows["low"]).median()
     scale = pd.Series([gaps.max(), 2 * interval_width]).max()
     shades = 1 - gaps / (scale or 1)

@@ -16,7 +16,7 @@ from probestore.reports.findings.leaderboards import Leaderboard
 SIGNIFICANCE_LEVEL = 0.05  # A test is significant if its corrected p-value is below this.
 
 # alone:      Only one model was scored.
-# confounded: The best model was not run like every other, so the scores do not rank them.
+# confounded: The best model's run differs from another's, as in its training set, so the scores do not rank them.
 # tied:       The best model cannot be told apart from some other.
 # untested:   Some model could not be tested against the best.
 # leads:      The best model was run like every other, and is significantly ahead of each.
@@ -98,7 +98,7 @@ def rank_models(board: Leaderboard) -> Iterator[Ranking]:
 
 def _tests_of_model(tests: pd.DataFrame, model: str, others: list[str]) -> pd.DataFrame:
     """Return the tests that involve `model`, indexed by the other model and in the order of `others`."""
-    # The better model stands first in a test, but of two equal scores either may.
+    # A test has the better model in `model`. If the two scores are equal, the top model may be in `other_model`.
     other_if_second = tests["model"].where(tests["other_model"] == model)
     other = tests["other_model"].where(tests["model"] == model, other_if_second)
     tests = tests.assign(other_model=other).dropna(subset="other_model").set_index("other_model")

@@ -105,7 +105,7 @@ def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
     elif is_share:
         verb = "leads"
     else:
-        verb = "is highest"  # More of a share is better. Of another score, that is not known.
+        verb = "is highest"  # Not "leads", since only a share is known to be better when higher.
 
     runner_up_tests = pd.concat(ranking.tests.head(1) for ranking in rankings)
     runner_up = runner_up_tests.index[0] if runner_up_tests.index.nunique() == 1 else "the next model"
@@ -220,7 +220,7 @@ def _list_names(names: Sequence[str], conjunction: str) -> str:
 
 
 def _describe_p_values(p_values: pd.Series) -> str:
-    """Return a phrase such as "p = 0.012". Of several p-values it bounds the largest, so that it is true of all."""
+    """Return a phrase such as "p = 0.012" or, for several p-values, a bound on them all, such as "p ≤ 0.031"."""
     largest = p_values.max()
     text = format_p_value(largest)
     if text.startswith("<"):

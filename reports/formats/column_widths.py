@@ -144,7 +144,8 @@ def split_to_fit(widths: Sequence[WidthRange], key_count: int, room: float) -> l
 def _share_room(ranges: dict[int, WidthRange], room: float) -> dict[int, float]:
     """Give each column its minimum width and a share of the spare room. Both dicts are keyed by the column's index.
 
-    The columns that are nearest to their preferred width are served first, and what they leave is shared evenly.
+    The spare room is shared evenly, but no column gets more than its preferred width. The columns that need least are
+    served first, so that what they do not use goes to the others.
     """
     spare = room - sum(width.minimum for width in ranges.values())
     nearest_first = sorted(ranges, key=lambda index: ranges[index].preferred - ranges[index].minimum)

@@ -65,7 +65,7 @@ def _cell_values(cell: object) -> Mapping[str, object]:
             values.update(cell.remark.values)
         values["warning"] = SEPARATOR.join(cell.warning_texts)
         return values
-    # A text such as "of 1,200" gives way to the values behind it, such as {"items": 1200}.
+    # A text such as "of 1,200" is replaced by the values behind it, such as {"items": 1200}.
     if isinstance(cell, TextWithValues):
         return cell.values
     if isinstance(cell, HighlightedText):

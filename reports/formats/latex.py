@@ -105,7 +105,7 @@ def _close_float(key: TableKey, number: int, count: int) -> list[str]:
     ending = r"\end{table*}"
     if number % _MAX_WAITING_FLOATS == 0:
         ending += r"\clearpage"
-    if number < count:
+    if number < count:  # Inside a user's own float the parts are bare tabulars, and each needs a new paragraph.
         ending += r"\else\par"
     return [
         rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_write_key(key)}}}",
@@ -231,7 +231,7 @@ def _format_details(score: Score) -> str:
 def _split_rows_into_pages(
     columns: Sequence[_LatexColumn], parts: Sequence[Mapping[int, float]], row_count: int
 ) -> list[list[int]]:
-    """Return the row numbers of each page. `parts` are from `split_to_fit`, and all break at the same rows."""
+    """Return the row numbers of each page. `parts`, from `split_to_fit`, all have their page breaks in common."""
     sized_columns = []
     for widths in parts:
         sized_columns += [(columns[index], width) for index, width in widths.items()]

@@ -93,12 +93,12 @@ def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series
     if not ranks_models or "model" not in rows:
         return marks
 
-    # Scores compete if they agree in these columns.
+    # Two scores are ranked against each other if their rows have the same values in the columns `keys`.
     candidates = (*declaration.dimension_names, "split", "metric")
     keys = [name for name in candidates if name in rows and name not in ("model", "layer")]
-    if is_pooling_chosen(rows, declaration):
+    if is_pooling_chosen(rows, declaration):  # Each model then competes with its own best pooling.
         keys.remove("pooling")
-    if "layer" in rows and rows.duplicated([*keys, "model"]).any():
+    if "layer" in rows and rows.duplicated([*keys, "model"]).any():  # With several layers each, rank layer by layer.
         keys.append("layer")
     if rows.duplicated([*keys, "model"]).any():  # The rows are a breakdown, such as by label.
         return marks

@@ -146,7 +146,8 @@ def details_table(
 ) -> pd.DataFrame:
     """Lay out `metrics` at the best layer, with a row for each value of the column `down`, after its `extra_columns`.
 
-    A score that covers only some of its row's items says how many, and shows its interval, as the first metric does.
+    The first metric shows its interval. So does any score that was measured on only some of its row's items, and that
+    score also says on how many, as in "of 1,200".
     """
     best = with_fold_layers(best)
     # `n` is the number of items, such as words, that a score was measured on.

@@ -1,9 +1,9 @@
 """Build the report's figures of the statistics that extraction recorded about tokenizers and corpora.
 
-A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. A *block* is a
-numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. A *variant* is one setting
-of the dimensions that the report offers in menus, such as the corpus and the pooling. In `RecordedFigures` and the
-blocks' titles, "figures" means numbers.
+- A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results.
+- A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
+- A *variant* is one setting of the dimensions that the report offers in menus, such as the corpus and the pooling.
+- In `RecordedFigures` and the blocks' titles, "figures" means numbers.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ def recorded_figures_blocks(view: RecordedFigures, inputs: ViewInputs) -> Iterat
     rows = inputs.results
     scored_splits = rows.groupby(["corpus", "language"])["split"].transform(_choose_scored_split)
     rows = rows[rows["split"] == scored_splits]
-    # A chart drops the other splits' rows if any row is of test, so relabel all the chosen splits as test.
+    # If any row is of test, a chart drops the rest, and would lose a language that has only dev. So relabel all the
+    # chosen splits as test.
     if rows["split"].nunique() > 1:
         rows = rows.assign(split="test")
     tokenizer_rows = rows[rows["model"] != ""]

@@ -1,8 +1,9 @@
 """Build the report's figures of which K-Means cluster each language's sentences fell in.
 
-A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. A *block* is a
-numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. A *group* is a named set of
-languages that were clustered together, and a *stray* is a sentence that fell in another language's cluster.
+- A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results.
+- A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
+- A *group* is a named set of languages that were clustered together.
+- A *stray* is a sentence that fell in another language's cluster.
 """
 
 from collections.abc import Iterator

@@ -55,7 +55,8 @@ def details_blocks(view: Details, inputs: ViewInputs) -> Iterator[Block]:
             panels.append(Panel(options, table=table, source_rows=rows))
     yield Block(view.title, inputs.fill_caption(view.caption), panels)
 
-    # What the last run skipped may still have scores, from an earlier run with a lower threshold.
+    # A feature that the last run skipped as too rare may still have scores, from an earlier run that required fewer
+    # examples. It is then not listed as skipped.
     has_scores = pd.MultiIndex.from_frame(descriptions[keys]).isin(pd.MultiIndex.from_frame(best[keys]))
     skipped = descriptions[(descriptions[_SKIPPED] != "") & ~has_scores]
     panels = []

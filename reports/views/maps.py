@@ -37,7 +37,8 @@ def maps_blocks(view: Maps, inputs: ViewInputs) -> Iterator[Block]:
     table = tables.seen_and_unseen_table(languages)
     yield table_block("Seen and unseen", "Every language that one of the models covers.", table)
 
-    # `note` says how a doubtful language code was placed in Glottolog, the catalogue of languages, and is "" otherwise.
+    # `note` says if Glottolog, the catalogue of languages, lacks a language or has it as extinct or as a dialect, or if
+    # one of its varieties stands in for it. Otherwise it is "".
     with_notes = with_display_names(languages[languages["note"] != ""].drop(columns="language"))
     if len(with_notes):
         table = with_notes[[*varying_columns(with_notes, ["model"]), "name", "note"]].rename(columns=label_for)

@@ -3,10 +3,10 @@
 Any analysis with results for a series gets these figures, without asking for them. The figures that it does ask for,
 its *views*, would be crowded by so many models, so they show only a few of the checkpoints.
 
-`inputs` holds one analysis's results, and `versions.lineage` gives a model's series and step. A *block* is a numbered
-figure of the report. Its menus choose among its *panels*, each a chart or a table. A *variant* is one setting of the
-dimensions that the report offers in menus, such as the corpus and the pooling. A *place* is a dimension that says where
-a model was scored, such as the language.
+- `inputs` holds one analysis's results, and `versions.lineage` gives a model's series and step.
+- A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
+- A *variant* is one setting of the dimensions that the report offers in menus, such as the corpus and the pooling.
+- A *place* is a dimension that says where a model was scored, such as the language.
 """
 
 from collections.abc import Iterator
@@ -74,8 +74,8 @@ def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
     declaration = inputs.declaration
     best = _select_checkpoints(inputs.best)
     panel_columns = [declaration.panel.name] if declaration.panel else []
-    # Any other places get menus, such as the language that a transferred probe is scored on. The second member of a
-    # pair, which has `beside`, gets none.
+    # Any other places get menus, such as the language that a transferred probe is scored on. A place such as
+    # `other_layer`, the second member of a pair (marked by `beside`), gets no menu.
     menu_columns = [place.name for place in declaration.places if place.name not in panel_columns and not place.beside]
 
     curves = _make_curve_panels(inputs, best, panel_columns, menu_columns)
@@ -88,7 +88,7 @@ def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
 
 
 def _name_other_model_by_relation(rows: pd.DataFrame, versions: Versions) -> pd.DataFrame:
-    """Rename `other_model` by how it relates to each row's checkpoint, so that similar pairs make one curve.
+    """Rename `other_model`, the model that a row's checkpoint is compared with, so that like pairs make one curve.
 
     A checkpoint of the same series becomes "Its own step N". If two series are paired step for step, the other becomes
     "NAME, at the same step".

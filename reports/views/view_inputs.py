@@ -1,11 +1,12 @@
 """The input that every view gets, and `build_blocks`, the function that turns a view into a report's blocks.
 
-A *view* is an analysis's request for a kind of figure, such as `LayerCurves`. The other modules of this package each
-register a function with `build_blocks` for some kinds of view. A *block* is one numbered figure of the report, whose
-menus choose among its *panels*: charts or tables.
+The other modules of this package each register a function with `build_blocks` for some kinds of view.
 
-A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
-apart). Its *headline* metrics are those that a summary shows. The *store* is the folder of results.
+- A *view* is an analysis's request for a kind of figure, such as `LayerCurves`.
+- A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
+- A *declaration* is an analysis's description of its metrics and dimensions (the columns that tell its results apart).
+  Its *headline* metrics are those that a summary shows.
+- The *store* is the folder of results.
 """
 
 import re
@@ -90,10 +91,10 @@ class ViewInputs:
     def split_by_variant(
         self, rows: pd.DataFrame, *columns: str, except_for: Sequence[str] = ()
     ) -> Iterator[tuple[Options, pd.DataFrame]]:
-        """Split rows into panels, and yield each part after the menu options that stand for it.
+        """Split rows into panels. Yield pairs of menu options and the rows that they select.
 
-        They are split by the analysis's variant dimensions, such as the corpus and the pooling, `except_for` those that
-        the figure itself tells apart, and also by `columns`.
+        The rows are split by `columns`, and by the analysis's variant dimensions, such as the corpus and the pooling.
+        `except_for` names the variant dimensions to skip, because the figure itself tells their values apart.
         """
         variants = [name for name in self.declaration.variants if name not in except_for]
         return split_into_options(rows, *variants, *columns, declaration=self.declaration)
