@@ -48,6 +48,7 @@ from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.units import ALL_TOKEN_POOLINGS
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -257,7 +258,7 @@ def _layer_0_is_partial(dataset: Dataset) -> bool:
     information even without any context. Imported vectors count as whole, since their pooling is not known.
     """
     group = dataset.group
-    if group.pooling == _WHOLE_POOLING or not group.provenance.kind.has_known_pooling:
+    if group.pooling in ALL_TOKEN_POOLINGS or not group.provenance.kind.has_known_pooling:
         return False
     # The proportion of words that have several subwords.
     split_rate, _ = token_figures(dataset.tokenizer_counts("test")).get("split_rate", (0, 0))

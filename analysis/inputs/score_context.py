@@ -13,6 +13,7 @@ import numpy as np
 
 from probestore.analysis.methods.concentration import Concentration
 from probestore.core.resources import models
+from probestore.core.tasks.units import ALL_TOKEN_POOLINGS
 from probestore.declarations.score_warnings import (
     DECODER_FIRST,
     HUGE_ROWS,
@@ -61,8 +62,8 @@ def input_warnings(root: Path, group: Group) -> list[ScoreWarning]:
 def is_constant_by_design(group: Group, layer: int) -> bool:
     """Return whether every sentence may rightly have the same vector, as a special token has in the embedding layer."""
     # The pooling of imported vectors is only a name, and does not tell how they were made.
-    is_one_token = group.unit == "sentence" and group.pooling != "mean" and group.provenance.kind.has_known_pooling
-    return layer == 0 and is_one_token
+    is_one_token = group.pooling not in ALL_TOKEN_POOLINGS and group.provenance.kind.has_known_pooling
+    return layer == 0 and group.unit == "sentence" and is_one_token
 
 
 def layer_warnings(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[ScoreWarning]:

@@ -20,10 +20,12 @@ from probestore.core.settings import value_kinds as kinds
 from probestore.core.settings.declaring import Declared
 from probestore.core.settings.keyword_types import Data, Layers, Models, Names, Sizes, Table, Tasks, Text
 
-# Sets of commands. A new command joins the sets that describe it, and so gets their settings.
+# Sets of commands. A new command joins each set that describes it, and so gets the settings that name that set. To
+# share a setting that lists its commands one by one, such as `seeds`, add the command's name in that entry.
+READ_PROMPTS = ("generate",)
 READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase")
 STORE_MODELS = ("extract", "finetune", "erase", "generate")  # These run a model, and write to the store.
-STREAM_WEIGHTS = ("extract", "erase", "generate", "embed")
+STREAM_WEIGHTS = ("extract", "erase", "generate", "embed")  # These can run a model that is larger than memory.
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
 CHOOSE_EXAMPLES = ("extract", "analyse", "audit", "import-vectors")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
@@ -90,7 +92,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.NAMES,
             "Codes or names.",
-            commands=(*CHOOSE_CORPORA, "generate", "embed"),
+            commands=(*CHOOSE_CORPORA, *READ_PROMPTS, "embed"),
             default=[],
             default_text="all",
             has_singular=True,
@@ -162,7 +164,7 @@ class CorpusGroup(TypedDict, total=False):
     ]
     encoding: Annotated[
         str | None,
-        Declared(kinds.STRING, "That of the input files.", commands=(*READ_CORPORA, "generate"), default="utf-8"),
+        Declared(kinds.STRING, "That of the input files.", commands=(*READ_CORPORA, *READ_PROMPTS), default="utf-8"),
     ]
     normalise: Annotated[
         bool | None,
@@ -433,7 +435,7 @@ class GenerateGroup(TypedDict, total=False):
         Declared(
             kinds.TEXT,
             "A table with prompt, language and, if you like, category columns.",
-            commands=("generate",),
+            commands=READ_PROMPTS,
             default_text="the built-in ones",
         ),
     ]
@@ -498,7 +500,7 @@ class GenerateKeywords(CorpusGroup, ModelGroup, GenerateGroup): ...
 
 
 class AllKeywords(AnalyseKeywords, FinetuneGroup, GenerateGroup):
-    """Every group, in the order that `--help` lists them. `run` takes them all."""
+    """Every group, in the order that `--help` lists them. A new group must be added here, or it gives no flags."""
 
 
 def _declarations(*groups: type) -> dict[str, Declared]:

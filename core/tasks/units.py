@@ -18,6 +18,8 @@ from probestore.core.tasks.grammar import HEAD, POS, ROOT, head_rows
 
 # For each kind of stored row, the poolings that can make its vector from those of its subwords.
 POOLINGS = {"word": ("first", "last", "mean", "first-piece"), "sentence": ("first", "last", "mean")}
+# These combine all the tokens of a word or sentence. The others take one token's hidden state.
+ALL_TOKEN_POOLINGS = ("mean",)
 
 _BLANK = "_"  # "No value" in CoNLL-U, and so in any table that was made from it.
 

@@ -9,14 +9,8 @@ the store lacks (`compute`). `run` does the rest. For each model it:
 4. writes each result as it is yielded, after checking that the model's files have not changed;
 5. frees the device. If the model failed, it notes the error and goes on to the next.
 
-To add a command:
-
-1. In `core/settings/setting_groups.py`, add its name to `STORE_MODELS`, and declare any settings of its own.
-2. Write its analysis in `analysis/analyses/`, like `generation.py`. Its `plan_scores` scores what the model gave.
-3. Copy `extract/generation/generate_command.py`, and change its `name`, `plan` and `compute`. List the settings that
-   it reads in a protocol like `Sampling` in `extract/recipes.py`; yours can stand in the new file. To get losses or
-   hidden states from the model, load a `LanguageModel`, as `extract/erasure/erase_command.py` does.
-4. Give it a public call and a command line, like those of `generate`. CONTRIBUTING.md names the files.
+CONTRIBUTING.md lists the files to touch for a new command. Begin with a copy of
+`extract/generation/generate_command.py`, and change its `name`, `plan` and `compute`.
 """
 
 from abc import ABC, abstractmethod

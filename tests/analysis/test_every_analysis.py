@@ -50,9 +50,10 @@ def run(analysis, tiny):
         api.generate(model=f"one={tiny('gpt2')}", samples=1, max_new_tokens=4, **small)
     elif analysis.command == "coverage":
         api.coverage(model="one", trained_on="swa", store="features")
-    else:  # Extraction recorded its figures. A report needs some result beside them.
-        assert analysis.from_figures
+    elif analysis.from_figures:  # Extraction recorded its figures. A report needs some result beside them.
         api.analyse(task="pos", model="one", layers=0, **quick)
+    else:  # A command that needs other arguments, or an encoder, gets a branch of its own above.
+        getattr(api, analysis.command)(model=f"one={tiny('gpt2')}", **small)
 
 
 @pytest.mark.parametrize("name", [*registry.available(), "anisotropy"])
