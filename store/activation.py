@@ -6,7 +6,7 @@ A command describes what it brings in an `Update`. `Writer.activate_names` then 
 - A *name* is a model's, a split's, or that of an *import* (vectors that were made elsewhere).
 - A name is *listed* once it is in `Versions`, the store's list of each name's versions.
 - A *group* is the stored vectors of one model on one split.
-- A *unit* is "word" or "sentence", and a split has a table for each.
+- A *unit* is "word" or "sentence", and a split has a table for each. A *text hash* identifies such a table's text.
 
 `root` is the store's folder.
 """
@@ -66,7 +66,7 @@ class SplitData(Protocol):
 
 @dataclass(frozen=True)
 class Update:
-    """What a command makes current. Whatever else had these names or result keys is set aside."""
+    """What a command makes current. Whatever else had these names, or these results' subjects, is set aside."""
 
     models: Mapping[str, Weights] = field(default_factory=dict)  # `Weights` identifies one version of a model.
     # Splits whose text becomes current. Their labels are stored too, if the store has their table already.
@@ -104,7 +104,8 @@ def activate_versions(update: Update, versions: Versions, snapshot: Snapshot) ->
 def register_stored_imports(names: Collection[ImportName], versions: Versions, snapshot: Snapshot) -> None:
     """List the vectors that are shown now as the current version of each of these imports that is not listed yet.
 
-    Newly imported vectors then stay hidden until they are activated.
+    Newly imported vectors then stay hidden until they are activated. An import's version is the hash of its vectors
+    (`values_hash`) in each split.
     """
     for name in set(names) - versions.imports.keys():
         shown = snapshot.groups(Search({"model": [name.model]}))
@@ -188,8 +189,9 @@ def write_tables(root: Path, update: Update) -> None:
 def prepare_table(root: Path, split: SplitData) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """Return a split's table as it is to be stored, and the column that stands in for each task's usual one.
 
-    A column that `--label-column` named is in the split's table twice: under its own name, and under that of the
-    task's usual column. It is stored under its own name alone, unless an older format has stored both.
+    With `--label-column`, a user has a task read its labels from another column. That column is in the split's table
+    twice: under its own name, and under that of the task's usual column. It is stored under its own name alone, unless
+    an older format has stored both.
     """
     stand_ins = {}
     for column, stand_in in split.label_columns.items():

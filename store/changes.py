@@ -9,7 +9,7 @@ anything, and `announce` words that. `Snapshot` is a view of the store as it is 
   its *slot* says which model, language and layer it is about.
 - A result's *inputs* are the addresses of other results, and *fingerprints*: hashes of groups or of label columns.
 - A *version* is one of the things that a name has stood for. `Weights` identifies a model's version, and its `kind`
-  says whether that is a checkpoint, a service or imported vectors.
+  says whether that is a checkpoint, a service (a model behind an API) or imported vectors (made elsewhere).
 """
 
 import shlex
@@ -48,12 +48,13 @@ class Change:
     flag_to_keep_both: str
     groups: Sequence[Group] = ()  # The groups that are set aside.
     labels: Sequence[str] = ()  # The fingerprints (hashes) of the label columns that are set aside.
-    # The addresses of results that the same run with other settings replaces, as when fine-tuning gets more epochs.
+    # The addresses of results that a rerun with other settings replaces, as when fine-tuning gets more epochs.
     results: Sequence[str] = ()
     model: Mapping[str, Weights] = field(default_factory=dict)  # If a model changes, its new weights by its name.
     version: str = ""  # The hash to give `probestore restore` to bring the model's old version back, or "".
-    # Whether `groups` may be kept after all. They come from earlier extraction code or from another precision, and
-    # `extract` has yet to compute a sample of them again. It keeps those that agree with the sample.
+    # Whether `groups` may be kept after all. They come from earlier extraction code or from another precision.
+    # `extract` will compute a sample of their vectors again, and keep the groups whose stored vectors agree with the
+    # new.
     awaits_check: bool = False
 
 
@@ -96,7 +97,10 @@ def _weight_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
 
 
 def _flag_to_rename_model(root: Path, weights: Weights) -> str:
-    """Return the flag that would store this version under another name, or "another name" if no flag can."""
+    """Return the flag that would store this version under another name, or "another name" if no flag can.
+
+    No flag can name imported vectors, or a model that was given as a Python object (IN_MEMORY).
+    """
     if not weights.kind.is_extracted or weights.folder == IN_MEMORY:
         return "another name"
     return "--model " + shlex.quote(f"NEW_NAME={_describe_location(root, weights)}")
@@ -268,8 +272,8 @@ def _count_lost_scores(change: Change, shown: Sequence[StoredResult]) -> int:
     """Count the shown scores that have an input that the change sets aside."""
     lost_inputs = {group.fingerprint for group in change.groups}
     lost_inputs.update(change.labels, change.results)
-    # A model's own output, as from fine-tuning, is an input too. It is set aside if its weights
-    # are, or if the test labels that it was scored on (`notes.test_columns`) are.
+    # A model's own output, as from fine-tuning, is an input too, and is the only kind of result with `weights`. It is
+    # set aside if those weights are, or if the test labels that it was scored on (`notes.test_columns`) are.
     for entry in shown:
         weights = entry.result.weights
         if not weights:

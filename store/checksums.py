@@ -59,8 +59,8 @@ def read_checked(path: Path) -> bytes:
 def read_with_retries(read: Callable[[], T]) -> T:
     """Call `read` until it succeeds, or until it raises `DamageError` for the same file twice in a row.
 
-    Readers take no lock, so a writer may remove a file between its listing and its reading. That is not damage, and
-    the next attempt no longer lists the file.
+    Reading takes no lock, so a writer may remove a file after `read` has listed it and before it is opened. That is not
+    damage, and the next attempt no longer lists the file.
     """
     last_failure = ""
     while True:

@@ -43,7 +43,7 @@ def find_other_origin(root: Path, current_tables: Collection[Items], requested: 
 
 
 def _came_from(root: Path, metadata: TableMetadata, requested: str) -> bool:
-    """Return whether a table was ever read from the location `requested`."""
+    """Return whether `requested` is one of the locations that a table's metadata records, or overlaps one."""
     return any(locations.is_same_data(root, location, requested) for location in (metadata.data, *metadata.also_at))
 
 

@@ -4,7 +4,8 @@
 shown. The work is groups (the vectors of one model on one split) and results (stored tables of an analysis).
 
 An import is vectors that were made elsewhere. `Versions` lists each name's versions, the current one first, and
-`Weights` identifies one version of a model.
+`Weights` identifies one version of a model. A text is a split's words or sentences, and an `Update` lists the versions
+that a command makes current.
 """
 
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def _short_hash(*parts: object) -> str:
 def find_earlier_versions(record: Group | StoredResult, versions: Versions) -> Iterator[EarlierVersion]:
     """Yield the versions that a group or a result belongs to, and that are not current."""
     if isinstance(record, StoredResult):
+        # The slot says what a result is about. Only a model's own output, as from fine-tuning, has `weights`.
         yield from _model_versions(record.slot.model, record.result.weights, versions)
     elif not versions.is_current_text(record.items.name, record.unit, record.text_hash):
         # Its weights may be an earlier version too. That is reported only once its text has been restored.

@@ -6,7 +6,8 @@ gives for each split. After vectors have been pruned (deleted, with their result
 that computes them again.
 
 In a study file, `models` lists the one model as NAME=SOURCE, `model` has that model's `[model.NAME]` table, and `data`
-is the corpus's location. A "hidden" path is one that a placeholder has replaced (see `store/locations.py`).
+is the corpus's location. A "hidden" path is one that a placeholder has replaced, so that a shared copy of the store
+does not reveal it. IN_MEMORY stands for data or a model that was given as a Python object.
 
 A unit is "word" or "sentence". `Versions` says which text and weights are current for each name.
 """
@@ -61,7 +62,7 @@ def copy(source_root: Path, target_root: Path, name: str) -> None:
         return
     settings = _read(source_root, name)
     for model_settings in settings.get("model", {}).values():
-        if locations.is_recorded_path(model_settings.get("base", "")):
+        if locations.is_recorded_path(model_settings.get("base", "")):  # The model that it was trained from.
             del model_settings["base"]
     settings["data"] = locations.hide_path(source_root, settings["data"])
     settings["models"] = [locations.hide_path(source_root, model) for model in settings["models"]]
@@ -106,7 +107,7 @@ def find_current_file(root: Path, versions: Versions, group: Group) -> str:
 
 
 def _gives_current_text(versions: Versions, group: Group, hashes_by_split: Mapping[str, str]) -> bool:
-    """Return whether a study file gives the group's own text, and the current text for every split that it has."""
+    """Return whether a study file gives the group's own text, and the current text for every split of its corpus."""
     if hashes_by_split.get(group.split) != group.text_hash:
         return False
     for split, text_hash in hashes_by_split.items():
@@ -127,7 +128,7 @@ def read_current_settings(root: Path, versions: Versions, group: Group) -> dict[
 
 def explain_how_to_recompute(root: Path, group: Group) -> str:
     """Return a sentence for the user with the command that computes a group's pruned vectors again."""
-    if not group.provenance.kind.is_extracted:  # A group's provenance records where its vectors came from.
+    if not group.provenance.kind.is_extracted:  # The vectors were made elsewhere, and supplied by the user.
         return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     versions = Versions.read(root)
     name = find_current_file(root, versions, group)

@@ -266,7 +266,8 @@ def delete_our_files(folder: Path, is_ours: NameFilter) -> None:
 def discard(folder: Path, is_ours: NameFilter) -> None:
     """Delete as `delete_our_files` does, but so that a reader, or a crash, finds either all of our files or none.
 
-    The folder is first renamed to a hidden name. If it still holds a user's files at the end, it gets its name back.
+    The folder first gets a name from `partial_path`. If it still holds a user's files at the end, it gets its name
+    back.
     """
     hidden_folder = partial_path(folder)
     try:

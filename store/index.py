@@ -9,6 +9,8 @@
 Queries first open only the partitions (folders <model>/<corpus>/<language>) that can hold their names. If a name is
 then not found, they search again everywhere, so that the error can list all the names that there are.
 
+A probe can be trained on a *sample of train*, a subset of that split's sentences. Such scores are the part SAMPLED.
+
 `where` is always a query's conditions: one name or several for each column, such as {"language": "eng"}.
 """
 
@@ -97,7 +99,7 @@ class Index:
         return self.lookup.resolve(self, kind, name, present)
 
     def members(self, name: Any) -> list[str]:
-        """List the models that a series of checkpoints, its folder or a glob stands for. For other names, list none."""
+        """List the models that a glob, or a training run's name or folder, stands for. For other names, list none."""
         return self.lookup.members(self, str(name))
 
     def tasks(self) -> list[str]:
@@ -243,8 +245,8 @@ class Index:
     def resolve_query(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
         """Return the declaration of the task that a query means, and the query's conditions.
 
-        `task` is a task's name, an analysis, or the name of a label column that was probed. An analysis's settings,
-        or the label column, are added to the conditions.
+        `task` is a task's name, an analysis (its class or an instance), or the name of a label column that was probed.
+        An analysis's settings, or the label column, are added to the conditions.
         """
         try:
             declaration = self.resolve_task(task)
@@ -406,7 +408,10 @@ def _train_sizes(entry: StoredResult) -> set[int | str]:
 def _report_hidden_results(
     snapshot: Snapshot, task: str, stored: list[StoredResult], shown: list[StoredResult]
 ) -> None:
-    """Tell the user if some stored results are not current, and no shown result takes their place."""
+    """Tell the user if some stored results are not current, and no shown result takes their place.
+
+    If no result at all is shown, speak only of those whose input files are missing.
+    """
     shown_keys = {entry.key for entry in shown}
     hidden = [entry for entry in stored if entry.key not in shown_keys and not snapshot.is_current(entry)]
     # Another command may have just deleted a result together with its inputs. That is not damage, so drop it.

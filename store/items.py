@@ -1,5 +1,7 @@
 """Read and write tables of items: the words or sentences of one split, with their labels, row for row with vectors.
 
+A user can have a task read its labels from another column than its usual one, with `--label-column`.
+
 A table is a Parquet file that is named by a hash of its text, so vectors can never be paired with the wrong words.
 Labels are no part of that hash, so they can be corrected without running a model again. Instead each label column has
 a fingerprint (a hash of its values), by which a result records the labels that it was computed from.

@@ -2,8 +2,8 @@
 
 Format 1 kept each result straight in `results/<task>/<part>/`, and not in a partition (a subfolder
 <model>/<corpus>/<language>). It had no list of versions, tasks or settings, and it deleted what it replaced. Format 2
-listed no dependencies of results, no imports and no studies. Neither needs a file rewritten, so both are read as they
-are, on a read-only disk too.
+listed no dependencies of results, no imports (vectors made elsewhere) and no studies (the settings of commands).
+Neither needs a file rewritten, so both are read as they are, on a read-only disk too.
 
 - A *result* is a folder of an analysis's tables, which `cell.json` describes.
 - A *part* is a kind of result, such as "scores". A *fit* is the stored predictions of one trained probe.
@@ -79,15 +79,16 @@ def earlier_model_files(folder: Path) -> list[Path]:
 
 
 def earlier_key_of_seed(key: Mapping[str, Any]) -> Record:
-    """Return the result key that format 1 stored a fine-tuned model under. The seed was only in its settings."""
+    """Return the result key under which format 1 stored a fine-tuning. The seed was only in its settings."""
     return {name: value for name, value in key.items() if name != "seed"}
 
 
 def is_stored_twice(both_columns: Mapping[str, str], stored_tables: Iterable[Mapping[str, str]]) -> bool:
     """Return whether format 1 stored a `--label-column` both under its own name and under its task's usual one.
 
-    If so, the stored results refer to the usual name. `both_columns` maps the two names to their fingerprints (hashes
-    of their values). `stored_tables` has such a mapping, of all columns, for each table that the split has had.
+    That flag names a column for a task to read in place of its usual one. If both are stored, results refer to the
+    usual name. `both_columns` maps the two names to their fingerprints (hashes of their values). `stored_tables` has
+    such a mapping, of all columns, for each table that the split has had.
     """
     return any(both_columns.items() <= fingerprints.items() for fingerprints in stored_tables)
 

@@ -3,7 +3,7 @@
 A store can be moved or shared, so it never holds an absolute path. A recorded location is one of:
 
 - a recorded path, which starts with "../" (from the store's folder `settings`) or with "~/";
-- a placeholder "(folder <hash>)", which `probestore copy` writes in place of a path, so as not to reveal it;
+- a placeholder "(folder <hash>)", which `probestore copy` writes in place of a path, so that the path is "hidden";
 - any other text, such as a hub id or the name of a built-in corpus, which is kept as it is.
 
 `root` is always the store's folder.
@@ -71,9 +71,9 @@ def _relative_path(start: Path, location: str) -> str:
 def location_for_report(report_folder: Path, root: Path, recorded: str) -> str | None:
     """Return a recorded location as a file in `report_folder` should give it, or None if that would tell too much.
 
-    A report is made to be handed on. So it has paths only if it is inside one of the user's project folders (the
-    working folder, or the one that holds the store). Even then, a path may not name a project folder or any folder
-    above one, as "../../alice/thesis/data" would if the project folder is "thesis".
+    A report (the figures and tables of results) is made to be handed on. So it has paths only if it is inside one of
+    the user's project folders (the working folder, or the one that holds the store). Even then, a path may not name a
+    project folder or any folder above one, as "../../alice/thesis/data" would if the project folder is "thesis".
     """
     if is_hidden(recorded):
         return None

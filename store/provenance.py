@@ -4,6 +4,9 @@
 split). Both have a `kind`, which says whether the vectors came from a checkpoint, from a service (a model behind an
 API) or from an import (a file that was made elsewhere).
 
+When a model's name gets another version, the earlier one's work is "set aside": kept on disk but not shown, until
+`probestore restore` makes that version current again.
+
 A model has two baselines: its twin, which is a copy of it with random weights, and an untrained BiLSTM.
 
 The names of the dataclasses' fields are written to disk, so renaming one changes the store's format.

@@ -52,8 +52,8 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "Group",  # Describes the hidden states of one model on one split, for one unit and pooling.
     "GroupKey",  # What a group holds: model, corpus, language, split, unit and pooling.
     "PassKey",  # The same without the pooling: one pass of a model over a split.
-    "ImportName",  # A `GroupKey` without the split: imported vectors that belong together.
-    "Tokens",  # How a group's tokens differ from the tokenizer's usual ones.
+    "ImportName",  # A `GroupKey` without the split. It names vectors that were made elsewhere and imported.
+    "Tokens",  # How a group's text was tokenised, where that differs from the usual way.
     "EXTRACTION_VERSION",  # The version of the code that computes vectors.
     "shared_layers",  # Lists the layers that several groups all have.
     # Text and labels.
@@ -78,8 +78,8 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "DIMENSIONS",  # The key, in a result's settings, of the names of the columns that tell results apart.
     "Notes",  # The small facts that a result records beside its tables.
     "TaggerNotes",  # The notes of fine-tuning.
-    "SampleNotes",  # The notes of generation.
-    "LossNotes",  # The notes of erasure.
+    "SampleNotes",  # The notes of texts that a model generated.
+    "LossNotes",  # The notes of a language model's losses when a concept is erased from one layer.
     "StudyRecord",  # The settings that one command was given, and which results it gave.
     # Models.
     "Weights",  # Identifies one version of a model.

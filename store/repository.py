@@ -6,7 +6,8 @@ A store is the folder of vectors and results. The methods mostly call the other 
 - A *result* is what an analysis stored for one *slot* (model, language, layer and so on) of one *part* ("scores", say).
 - A name, such as a model's, can have had several versions. To *activate* one makes it current, and its work *shown*.
   The work of the others is *set aside*: kept on disk, but hidden.
-- A *study* is a run's settings, from a TOML file or flags. A *declaration* is an analysis's description of itself.
+- An *import* is vectors that were made elsewhere.
+- A *study* is a command's settings, from a TOML file or flags. A *declaration* is an analysis's description of itself.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -81,7 +82,7 @@ class Repository(Index):
         return self.snapshot.groups_of(models)
 
     def every_group(self) -> list[Group]:
-        """List all groups, oldest first, including those that are set aside or unfinished."""
+        """List all groups, including those that are set aside or unfinished."""
         return groups.read_all_groups(self.path)
 
     def every_version_of(self, key: GroupKey, unfinished: bool = False) -> list[Group]:
@@ -158,7 +159,10 @@ class Repository(Index):
         return locations.record_source(self.path, source)
 
     def locate_source(self, recorded: str) -> str:
-        """Return a recorded path as an absolute one, a hidden one as "", and any other source as it is."""
+        """Return a recorded path as an absolute one, and any other source as it is.
+
+        A copy of a store has placeholders in place of the user's paths. For one of those, return "".
+        """
         return locations.locate_source(self.path, recorded)
 
     def folder_of(self, recorded: str) -> Path | None:
@@ -226,7 +230,8 @@ class Repository(Index):
         announce
             Whether to warn first of what `update` sets aside. Pass False if the command has done so.
         vectors
-            A pass whose groups no other process may write during the block.
+            A pass whose groups no other process may write during the block. The store is then created or upgraded at
+            once.
         """
         update = update or Update()
         if announce:

@@ -8,6 +8,7 @@ away.
 - A *result* is a folder of an analysis's tables, and its *address* (a path) identifies it. Its *slot* says which model,
   corpus and language it is about, and its *inputs* are the fingerprints and addresses of what it read.
 - A `Snapshot` is a view of the store at one moment.
+- A *baseline* is an untrained model whose vectors are stored for comparison. An *import* is vectors made elsewhere.
 - A result's `version` is that of its analysis. Any other "version" is of a model, a text or an import.
 """
 
@@ -132,7 +133,10 @@ def find(repository: Repository) -> SetAside:
 
 
 def _find_groups(snapshot: Snapshot) -> list[Group]:
-    """List the groups that are not shown, the baselines that only they need, and unfinished groups of old versions."""
+    """List the groups that are not shown, the baselines that only they need, and unfinished groups of old versions.
+
+    A group `is_outdated` if an earlier version of the extraction code made it.
+    """
     # Groups are "undecided" if they hold the same model and split with different weights or text, and the store's list
     # of versions does not say which is current, as after that file was lost. None of them may be deleted.
     published = snapshot.published()

@@ -7,6 +7,7 @@
 - A *fingerprint* is the hash that names a group or a column of labels.
 - A *result* is a folder of an analysis's tables, identified by its *address* (its path). It lists the fingerprints that
   it read, and its *slot* says which model, language and layer it is about.
+- The store's *list of versions* says which weights or text each name now stands for. Those are *current*.
 - A *partition* is a folder <model>/<corpus>/<language>, and a `Search` picks partitions by name.
 """
 
@@ -225,7 +226,7 @@ class Snapshot:
 
     def has_lost_inputs(self, entry: StoredResult) -> bool:
         """Return whether vectors or labels that a result read are gone altogether, which only damage causes."""
-        if entry.may_lack_inputs or self.is_current(entry):  # Format 1 deleted the inputs that it replaced.
+        if entry.may_lack_inputs or self.is_current(entry):  # The store's first format deleted replaced inputs.
             return False
         fingerprints = entry.result.fingerprints
         return fingerprints.isdisjoint(self._set_aside) and not fingerprints <= self._shown

@@ -1,8 +1,8 @@
 """Keep a record of the study (models, corpora and settings) behind each command that scored something.
 
-Each record is one JSON file in the store's folder `studies`. A report makes study files from them, with which a reader
-can compute its results again. A result is a stored folder of an analysis's tables, and is named by its address, which
-is its path within a store. `root` is the store's folder.
+Each record is one JSON file in the store's folder `studies`. A report makes study files (settings in TOML) from them,
+with which anyone can compute the report's results again. A result is a stored folder of an analysis's tables, and is
+named by its address, which is its path within a store. `root` is the store's folder.
 """
 
 import re

@@ -24,7 +24,7 @@ def read(root: Path) -> Tasks:
 
 
 def read_with_legacy(root: Path) -> Tasks:
-    """Return the listed tasks, and those that only the stored predictions of an older format describe."""
+    """Return the listed tasks, and those that the store's format 1 described only in their stored predictions."""
     fits = []  # A "fit" is one probe's stored predictions. `may_lack_inputs` is true if format 1 wrote them.
     for task_folder in files.folders_in(root / "results"):
         fit = result_folders.find_any(root, [task_folder / "predictions"])

@@ -1,8 +1,9 @@
 """Decide which version each name stands for, and so which stored vectors and results the store shows.
 
-A model's name, a split's text and an import of vectors can each have several versions. All stay on disk under their
-own hashes. `Versions` lists them with the current one first, and whatever belongs to another is "set aside": kept, but
-hidden from queries until `prune` deletes it. So one write of that list switches versions, and cannot be half done.
+A model's name, a split's text and an import (vectors that were made elsewhere) can each have several versions. All stay
+on disk under their own hashes. `Versions` lists them with the current one first, and whatever belongs to another is
+"set aside": kept, but hidden from queries until `prune` deletes it. So one write of that list switches versions, and
+cannot be half done.
 
 `shown` has the rules. Its terms:
 
@@ -116,7 +117,7 @@ class Versions:
 
     def is_current_import(self, group: Group) -> bool:
         """Return whether a group belongs to the current import. Vectors that were not imported always pass."""
-        if not group.values_hash:
+        if not group.values_hash:  # A hash of the vectors themselves, which only imported groups have.
             return True
         versions = self.imports.get(group.import_name)
         return not versions or versions[0].get(group.split) == group.values_hash
@@ -260,7 +261,8 @@ def shown(stored: Iterable[Stored], store: StoreFacts) -> list[Stored]:
          the results that it read are current.
        - A result that a model gave, as in fine-tuning, is current if its weights and its test labels are.
     2. Each key shows one: the group or the result that a command last wrote or asked for.
-    3. A result that only repeats another with fewer seeds or baselines gives way to the one that has the most.
+    3. A result that only repeats another with fewer seeds or baselines (untrained models to compare with) gives way to
+       the one that has the most.
     4. Where an analysis has changed its dimensions (the columns of its key), a result with the new ones hides those
        that it replaces.
 
@@ -324,8 +326,9 @@ def _describe_method(stored: StoredResult) -> list[object]:
     settings = stored.result.settings
     analysis_settings = {name: value for name, value in settings.get(ANALYSIS_SETTINGS, {}).items() if name != "seeds"}
     # "task" describes the probing task, "training" what the model was trained on, and "best" the rule for the best
-    # layer. "further" holds the extra values that an analysis passed to `Analysis.cell`, as erasure passes the
-    # settings of its run. `notes.recipe` has the settings of the probe's training, and `version` is the analysis's.
+    # layer. "further" holds the extra values that an analysis passed to `Analysis.cell`, such as the settings of the
+    # command whose output it scores. `notes.recipe` has the settings of the probe's training, and `version` is the
+    # analysis's.
     other_settings = [settings.get(name) for name in ("task", "training", "further", "best")]
     return [stored.result.version, stored.notes.recipe, analysis_settings, other_settings]
 

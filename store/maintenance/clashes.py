@@ -6,6 +6,8 @@ newer, so a clash is an error. Each `_…_clashes` function yields phrases that 
 - `source` and `target` are views of the two stores.
 - A *group* is the vectors of one model on one split, and a *result* is a stored folder of an analysis's tables.
 - `Weights` identifies one version of a model, and `Items` one table of text and labels.
+- A *series* is the checkpoints of one training run. A model's `lineage` gives its series and its step.
+- An *import* is vectors that were made elsewhere. Its `import_name` is the same for all its splits.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -129,7 +131,7 @@ def _texts_in_files(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[
     for group in snapshot.groups():
         texts = texts_by_language.setdefault((group.corpus, group.language, group.unit), set())
         texts.add((group.split, group.text_hash))
-        # For each study file (the settings of a run) that made the group, this gives the text hash of every split.
+        # For each study file (a command's settings) that made the group, this gives the text hash of every split.
         for hashes_by_split in group.settings.values():
             texts.update(hashes_by_split.items())
     return texts_by_language
@@ -154,7 +156,7 @@ def _vector_clashes(source: Snapshot, target: Snapshot, groups: Iterable[Group])
 
 
 def _task_clashes(source: Snapshot, target: Snapshot, results: Iterable[StoredResult]) -> Iterator[str]:
-    """Yield a clash for each user's task that the results use, and that the target declares differently."""
+    """Yield a clash for each user-defined probing task that the results use, and the target defines differently."""
     used_tasks: set[object] = set()
     for entry in results:
         used_tasks.add(entry.result.task)

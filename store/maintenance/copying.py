@@ -1,11 +1,12 @@
 """The command `copy`: copy all or part of what a store shows into another store, with its vectors or without.
 
 What is set aside (hidden because a newer version replaced it) is never copied. A copy is made to be shared, so every
-path of the user's that the store has recorded is hidden in it.
+path of the user's that the store has recorded is left out of it, or replaced by a placeholder (`hide_path`).
 
 A `Repository` reads and writes one store. A group is the vectors of one model on one split, and is identified by its
 fingerprint (a hash). A result is a folder of an analysis's tables, and is identified by its address (a path). Its slot
-says which model, language and layer it is about. A study is a run's settings.
+says which model, language and layer it is about. A study is a command's settings. Baselines are untrained models whose
+vectors are stored for comparison, and an import is vectors that were made elsewhere.
 """
 
 from collections import Counter
@@ -136,7 +137,7 @@ def _labels_to_copy(source: Repository, copied_models: Collection[str]) -> dict[
         return labels
     names = set()
     for model in copied_models:
-        # A checkpoint such as `run/checkpoint-500` or `owner/name@step500` can be shown under its run's label.
+        # A checkpoint such as `run/checkpoint-500` or `owner/name@step500` can be shown under its training run's name.
         names |= {model, model.partition("@")[0], model.rpartition("/")[0], source.versions.lineage(model).series}
     return {name: label for name, label in labels.items() if name in names}
 
@@ -150,8 +151,8 @@ def _update_for_target(
 ) -> Update:
     """Return the update that gives the target the source's current versions of the copied models, texts and imports.
 
-    A name that the source's list of versions lacks is left out. So is a split that the target has vectors of, but does
-    not list, and a model that the target lists already.
+    Each store has a list of the versions that each name has stood for. A name that the source's list lacks is left out.
+    So is a split that the target has vectors of, but does not list, and a model that the target lists already.
     """
     source_versions = source.versions
     target_versions = target.versions
@@ -178,6 +179,7 @@ def _update_for_target(
 def _hide_paths(root: Path, weights: Weights) -> Weights:
     """Return a model's version with placeholders for its folder and for the folders of its base models."""
     hide = partial(locations.hide_path, root)
+    # `borrowed` has the models that this one takes weights or a tokenizer from.
     borrowed = {hide(source): commit for source, commit in weights.lineage.borrowed.items()}
     lineage = replace(weights.lineage, base=hide(weights.lineage.base), borrowed=borrowed)
     return replace(weights, folder=hide(weights.folder), lineage=lineage)

@@ -11,6 +11,7 @@ Each finds what is to go, waits until no other command uses that, and then delet
 - A *result* is a folder of an analysis's tables. Its *address* (a path) identifies it, and its *slot* says which model
   and corpus it is about.
 - An *unshared* baseline is an untrained model's group that no remaining model needs.
+- A *table* on disk holds one split's text and labels. When labels are corrected, an "earlier" table keeps the old ones.
 """
 
 import time
@@ -45,7 +46,7 @@ class Deletion:
 
     groups: Sequence[Group] = ()
     results: Sequence[StoredResult] = ()
-    idle_tasks: Collection[str] = ()  # Users' tasks that are declared, but have no results.
+    idle_tasks: Collection[str] = ()  # Probing tasks that users have defined, but that have no results.
 
 
 Deletable = TypeVar("Deletable", Deletion, SetAside)
@@ -71,8 +72,8 @@ def _names_to_wait_for(deletion: Deletion | SetAside) -> set[str]:
     for group in deletion.groups:
         names.add(group.fingerprint)
         # A running extraction marks its whole pass as in use, but needs no version that is set aside, so `prune` does
-        # not wait for it. Imported groups (those with a `values_hash`) look set aside until their import ends, so
-        # `prune` does wait for that.
+        # not wait for it. Vectors made elsewhere (those with a `values_hash`) look set aside until their import ends,
+        # so `prune` does wait for an import.
         if group.values_hash or not isinstance(deletion, SetAside):
             names.add(group.pass_key.name)
     return names
@@ -238,7 +239,7 @@ def _is_still_set_aside(repository: Repository, group: Group) -> bool:
 
 
 def _discard_abandoned(root: Path) -> None:
-    """Delete the hidden folders that killed processes were writing or deleting."""
+    """Delete the temporary (".partial") folders that killed processes left, once those are an hour old."""
     parents = [*groups.partitions(root), *result_folders.all_partitions(root), *result_folders.all_part_folders(root)]
     for parent in parents:
         for folder in files.folders_in(parent, files.is_partial):
@@ -338,7 +339,7 @@ def _has_results(task_folder: Path) -> bool:
 
 
 def _delete_unused_records(root: Path, deleted_groups: Sequence[Group], test_tables: set[Items]) -> None:
-    """Delete the text, settings and study records that nothing uses now, and forget unused versions.
+    """Delete the text, settings and study records (of past commands) that nothing uses, and forget unused versions.
 
     `test_tables` are the tables of text and labels that the deleted results were scored on.
     """

@@ -6,7 +6,8 @@ An earlier version's work is "set aside": still on disk, but hidden. Making the 
 - A *group* is the vectors of one model on one split. Its *fingerprint* identifies it.
 - A *result* is a folder of an analysis's tables. Its *address* identifies it. Both addresses and fingerprints are made
   of hashes that cover the model's name.
-- An *import* is vectors that were made elsewhere.
+- An *import* is vectors that were made elsewhere. A *text* is one split's words or sentences.
+- A *series* is the checkpoints of one training run.
 - An `Update` lists the versions to make current, and `Weights` identifies one version of a model.
 """
 
@@ -230,8 +231,8 @@ class _Renaming:
 def _require_free_name(repository: Repository, renaming: _Renaming, update: Update) -> None:
     """Raise if the new name is taken.
 
-    It does not count as taken by what an interrupted run of this renaming wrote. Nor does it by imported vectors of
-    another language, since an import is renamed one language at a time.
+    What an interrupted attempt at this renaming wrote does not count. Nor do imported vectors of another language,
+    since an import is renamed one language at a time.
     """
     name = renaming.new_name
     versions = repository.versions

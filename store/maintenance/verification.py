@@ -6,6 +6,7 @@ same time, so whatever looks faulty is checked a second time.
 - A *group* is the vectors of one model on one split, and a *result* is a folder of an analysis's tables.
 - Each has a *description*, a JSON file in its folder. A group's is METADATA (or UNFINISHED while it is being written),
   and a result's is DESCRIPTION.
+- The *list of versions* says which weights or text each name of a model or a split now stands for.
 - The *marker* is the file that makes the folder `root` a store.
 - A *declaration* is what an analysis has stored about itself, such as its metrics.
 """
@@ -237,7 +238,7 @@ def _lock_group(root: Path, folder: Path) -> AbstractContextManager[object]:
 
 
 def _check_group(root: Path, folder: Path) -> list[Path]:
-    """Check a group's description, the Zarr metadata that is derived from it, and all its vectors."""
+    """Check a group's description and, unless its vectors were pruned (deleted), those and their Zarr metadata."""
     group = groups.read_group(folder)
     if group is None:
         return [folder / METADATA] if groups.has_damaged_metadata(folder) else []

@@ -77,7 +77,7 @@ def _warnings_for_figure(name: str, figures: Figures, unit: str) -> list[ScoreWa
         return []
     for figure, limit, kind in _LIMITS:
         if figure == name and value > limit:
-            return [kind.of(share=value)]
+            return [kind.of(share=value)]  # `of` makes a warning of this kind, with the value for its message.
     return []
 
 

@@ -235,7 +235,11 @@ def _make_choice(
     declaration: Declaration,
     warnings: Sequence[ScoreWarning] = (),
 ) -> Choice:
-    """Return `best` with the warnings about choosing it. If folds chose different layers, give their mixed scores."""
+    """Return `best` with the warnings about choosing it.
+
+    If folds chose different layers, give the stored scores that take each fold at its own layer. If those are not
+    stored, give `best` with a warning.
+    """
     curve = _curve_of(best, results)
     warnings = tuple(warnings)
     has_current_method = best.result.version == declaration.version
@@ -259,7 +263,8 @@ def _read_dev_scores(entry: StoredResult, declaration: Declaration) -> pd.Series
     if "split" not in rows or entry.notes.split != "test" or entry.slot.layer is None:
         return pd.Series()
     rows = rows[rows["split"] == "dev"]
-    if declaration.source and "language" in rows:  # In transfer, only dev of the language trained on may choose.
+    if declaration.source and "language" in rows:  # `source` is set for cross-lingual transfer.
+        # It names the column of the language trained on, and only that language's dev may choose.
         rows = rows[rows["language"] == entry.slot.values[declaration.source]]
     # A metric with several rows is a breakdown, such as by label, and cannot choose.
     rows = rows.drop_duplicates("metric", keep=False)

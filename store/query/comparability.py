@@ -27,7 +27,8 @@ def find_comparability_warnings(
     """Return, by the address of each of `entries`, warnings about how it was made differently from the others."""
     warnings: dict[str, list[ScoreWarning]] = {entry.result.address: [] for entry in entries}
     for check in (_check_text, _check_train_size, _check_seeds, _check_settings):
-        # Results from different samples of train are meant to differ, so each size is checked by itself.
+        # Probes can be trained on subsets of train. Those of different sizes are meant to differ, so each size is
+        # checked by itself.
         for same_sample_size in _group_by(entries, TRAIN_SAMPLE.name):
             for entry, warning in check(same_sample_size, declaration):
                 warnings[entry.result.address].append(warning)
@@ -53,9 +54,9 @@ def _disagreeing(entries: Sequence[StoredResult], fact: Callable[[StoredResult],
 
 def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
     """Flag results of the same corpus and language that were trained, or scored, on different text or labels."""
-    # In transfer, `source` names the dimension of the language trained on. Below, "of" is the probing task that an
-    # analysis is about, and "group" a set of languages. `notes.train` is a hash of the training text and labels, and
-    # `notes.scored_on` one of dev and test.
+    # In cross-lingual transfer, `source` names the dimension of the language trained on. Below, "of" is the probing
+    # task that an analysis is about, and "group" a set of languages. `notes.train` is a hash of the training text and
+    # labels, and `notes.scored_on` is a hash of dev and test.
     train_language = declaration.source or "language"
     for peers in _group_by(entries, "of", "corpus", "label_column", "folds", "group", train_language):
         for entry in _disagreeing(peers, lambda entry: entry.notes.train):

@@ -1,8 +1,8 @@
 """Give stored vectors as lazy xarray arrays and Dask data frames, which read nothing until they are computed.
 
-A group is the vectors of one model on one split, and its rows are stored in runs called blocks. `root` is the store's
-folder. Each Dask task reads and checks one block of one layer. This module imports Dask and xarray, which is slow, so
-import it only when needed.
+A group is the vectors of one model on one split, and its rows (words or sentences) are stored in consecutive blocks.
+`root` is the store's folder. Each Dask task reads and checks one block of one layer. This module imports Dask and
+xarray, which is slow, so import it only when needed.
 """
 
 import math
@@ -40,7 +40,7 @@ def require_layers(root: Path, group: Group, layers: Sequence[int]) -> None:
 def labelled_rows(root: Path, group: Group, labels: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """Return a group's words or sentences that have one of the listed values in each column, indexed by row number.
 
-    No row matches a column that the group lacks.
+    `labels` is a filter, such as {"Number": ["Plur"]}. No row matches a column that the group lacks.
     """
     # `items` is the group's table of text and labels. The column `empty` marks the rows that gave no token.
     table = group.items.read(root).assign(empty=empty_mask(group))

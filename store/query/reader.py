@@ -64,7 +64,7 @@ class Reader:
         pandas.DataFrame
             A row for each `model`, `corpus`, `language`, `split`, `unit` and `pooling`. It gives the stored `layers`,
             the number of `rows`, the width `dim`, the `dtype` on disk, the `precision` that the model ran in, the
-            model's `revision`, the kind of `baseline` if it is one, and the size in `bytes`.
+            model's `revision`, the kind of untrained `baseline` if it is one, and the size in `bytes`.
 
         Examples
         --------
@@ -319,7 +319,7 @@ class Reader:
         best
             Keep only the layer and the pooling that are best on dev. If `layer` is given, choose among those layers.
             Each pooling that `pooling` names keeps its own best layer. The rows are then those of test, unless `split`
-            names others, and those from the whole of train, unless `train_sentences` names samples of it.
+            names others, and of probes trained on all of train, unless `train_sentences` gives the size of a subset.
         by
             A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
         **where
@@ -370,7 +370,7 @@ class Reader:
         -------
         pandas.DataFrame
             The columns `row` (the position in `words`), `sentence`, `text`, `gold` and `predicted`. For words and
-            mentions there are also `seen`, which says whether it is in train, and the control task's labels.
+            mentions there are also `seen`, which says whether it is in train, and the control task's (random) labels.
 
         Examples
         --------
@@ -494,7 +494,11 @@ class Reader:
         raise UnknownNameError.with_choices("table", table, sorted(stored_names))
 
     def _results_of_all_parts(self, declaration: Declaration, near: Where | None = None) -> list[StoredResult]:
-        """List a task's results of every kind but predictions, scores from samples of train, and mixtures of folds."""
+        """List a task's results of every kind but three.
+
+        Those are predictions, scores from subsets of train, and scores that take each fold of a cross-validation at its
+        own best layer.
+        """
         entries = []
         for part in self._repository.parts(declaration.name):
             if part not in (declaration.fit_part, SAMPLED, MIXED):

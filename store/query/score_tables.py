@@ -126,7 +126,7 @@ def gather(entries: Iterable[StoredResult], table: str, declaration: Declaration
 def _read_with_slot(entry: StoredResult, name: str, declaration: Declaration, text_columns: set[str]) -> pa.Table:
     """Read one of a result's tables, with a constant column in front for its task and for each value of its slot."""
     table = checksums.read_arrow(entry.path(name))
-    if "metric" in table.column_names:  # Some stored results of plug-ins have numbers as the names of metrics.
+    if "metric" in table.column_names:  # Some third-party analyses have stored numbers as the names of metrics.
         metric_as_text = table["metric"].cast(pa.large_string())
         table = table.set_column(table.column_names.index("metric"), "metric", metric_as_text)
     constants = {"task": entry.result.task, **_slot_columns(entry, declaration)}
@@ -243,7 +243,7 @@ def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declarat
 def _find_peaks(
     results: Sequence[StoredResult], pooling: str, declaration: Declaration, choosing_metric: str
 ) -> list[_Peak]:
-    """Find, within one pooling, the best layer of each metric that `shows_peak`, except `choosing_metric`."""
+    """Find, within one pooling, the peak of each metric that asks for one (`shows_peak`), except `choosing_metric`."""
     curve = [entry for entry in results if entry.slot.pooling == pooling]
     if len(curve) <= 1:
         return []
@@ -303,7 +303,7 @@ def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
 
 
 def _sort_rows(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-    """Sort rows by their task and declared dimensions. Samples of train go by size, and checkpoints by step."""
+    """Sort rows by their task and declared dimensions. Subsets of train go by size, and checkpoints by step."""
     order = ["task"]
     order += [name for name in _sort_dimensions(declaration) if name in rows]
     sort_values = rows

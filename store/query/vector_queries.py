@@ -2,8 +2,9 @@
 
 A group is the vectors of one model × corpus × language × split × unit (word or sentence) × pooling, and a `Repository`
 finds the groups in a store. A "pruned" layer is one whose vectors were deleted to save space. A query may leave out any
-name for which only one value is stored, and the pooling has a default. `lazy.py` then makes the array or the frame. It
-is imported inside the functions here, since Dask and xarray take long to import.
+name for which only one value is stored, and the pooling has a default. `labels` filters the rows, as {"Number": "Plur"}
+does. `lazy.py` then makes the array or the frame. It is imported inside the functions here, since Dask and xarray take
+long to import.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -82,7 +82,7 @@ def _from_record(record: dict[str, Any]) -> Declaration:
 
 
 def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration]) -> Declaration:
-    """Return the declaration to use for a task: the installed analysis's, unless the stored one is newer.
+    """Return the declaration to use for a task: as a rule the installed analysis's, unless the stored one is newer.
 
     If there is neither, guess one from the task's results.
     """

@@ -31,8 +31,8 @@ class Notes:
     # How it was trained. Results that are shown side by side and differ in these get a warning.
     seeds: int | None = None  # The number of seeds that its scores are averaged over.
     train: str = ""  # A fingerprint of the training text and labels.
-    # A fingerprint of dev and test, for fine-tuning and erasure. Their dev need not be in the store, so only this
-    # shows that two such results were scored on different data.
+    # A fingerprint of dev and test, for fine-tuning and for erasure (removing a concept from a layer). Their dev need
+    # not be in the store, so only this shows that two such results were scored on different data.
     scored_on: str = ""
     train_sentences: int | None = None
     train_items: int | None = None  # The number of training examples, such as words.

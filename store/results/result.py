@@ -53,7 +53,7 @@ class Result:
     part: str
     slot: Slot
     # What it is computed from: fingerprints (hashes) of vectors and of label columns, and addresses of other results.
-    # It is shown only while all of them are current.
+    # It is shown only while all of them are current, which means that no newer version has replaced them.
     inputs: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
     version: int = 1  # The version of the analysis that computes it.
@@ -176,7 +176,7 @@ class Part:
         settings: Mapping[str, Any] | None = None,
         reads: Sequence[str] = (),
     ) -> Result:
-        """Return this part's `Result` for a slot. "Cell" is the word for a result in the interface of plug-ins."""
+        """Return this part's `Result` for a slot. Those who write analyses know a result as a "cell"."""
         return Result(self.task, self.name, slot, list(inputs), dict(settings or {}), self.version, reads)
 
 

@@ -43,7 +43,7 @@ def all_partitions(root: Path) -> list[Path]:
 
 
 def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
-    """Yield the result folders of a part: those with no partition, from format 1, and those that `search` finds."""
+    """Yield a part's result folders: those that `search` finds, and those that an older format left in no partition."""
     yield from legacy.unpartitioned_results(part)
     for partition in search.partitions_under(part, skip=is_result_folder):
         yield from files.folders_in(partition, is_result_folder)
@@ -123,7 +123,7 @@ def parts(root: Path, task: str) -> list[str]:
 
 
 def find_test_tables(root: Path, entries: Iterable[StoredResult]) -> set[items.Items]:
-    """Find the tables of text and labels that a model's own output, as from fine-tuning or erasure, was scored on.
+    """Find the tables of text and labels that a model's own output, as from fine-tuning, was scored on.
 
     Those of `entries` that were computed from stored vectors are ignored.
     """

@@ -23,6 +23,7 @@ NUMERIC_TYPES = {
     "peak_layer": "Int64",
 }
 # `coverage` says whether the model was trained on the language, and `series` names a checkpoint's training run.
+# `model_kind` says whether the model is general, or centred on a community's languages.
 # FOLD_LAYERS gives the layer that each fold of a cross-validation chose.
 _DESCRIPTIVE_TEXT = ["task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, f"peak_{FOLD_LAYERS}"]
 # The columns that only describe a score. Every other column is a dimension, which tells one result from another.

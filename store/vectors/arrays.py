@@ -1,9 +1,9 @@
 """Read a group's vectors through Zarr, checking them as they are read.
 
-A group is the hidden states of one model on one split, as an array of shape (layer, row, dim). Its rows come in runs
-called blocks, and one layer of one block is one file, called a shard. A chunk is a run of rows within a shard that has
-its own checksum. `root` is the store's folder. The array's layout follows from the `Group` alone, so Zarr's metadata
-files are never read here. They are written only for users who open a group with xarray.
+A group is the hidden states of one model on one split, as an array of shape (layer, row, dim). A row is a word or a
+sentence. Consecutive rows form blocks, and one layer of one block is one file, called a shard. A chunk is a piece of a
+shard that has its own checksum. `root` is the store's folder. The array's layout follows from the `Group` alone, so
+Zarr's metadata files are never read here. They are written only for users who open a group with xarray.
 """
 
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ def empty_mask(group: Group) -> NDArray[np.bool_]:
 def derived_files(group: Group) -> dict[str, bytes]:
     """Return the files that let plain xarray open a group, by their paths in its folder.
 
-    They are the metadata of the vectors, and the coordinate arrays `layer` and `empty`.
+    They are the metadata of the vectors, and the coordinates `layer` (layer numbers) and `empty` (see `empty_mask`).
     """
     contents: dict[str, Any] = {}
     store = MemoryStore(contents)

@@ -2,7 +2,7 @@
 
 A store is the folder of vectors and results, and `source_root` and `target_root` are the two stores' paths. A `Group`
 object is only a description: `layers` lists the layers that are on disk, `pruned` those that were deleted to save
-space, and `known_layers` both. Vectors are read and written in blocks, which are runs of rows.
+space, and `known_layers` both. Vectors are read and written in blocks, each of consecutive rows (words or sentences).
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ def copy_group(source_root: Path, source: Group, target_root: Path, target: Grou
 
     Without `with_vectors`, only its description is copied.
     """
-    target = replace(target, temporary=False)  # So that `run --discard-vectors` does not delete the copy.
+    target = replace(target, temporary=False)  # `probestore run --discard-vectors` deletes temporary vectors.
     target_folder = target.path(target_root)
     with groups.lock_pass(target_root, target.pass_key):  # One lock covers all the poolings of this model and split.
         if with_vectors and source.layers:

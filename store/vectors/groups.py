@@ -1,8 +1,12 @@
 """Describe groups of vectors, and find and read those descriptions on disk.
 
 A group is the hidden states of one model × corpus × language × split × unit (word or sentence) × pooling. It is one
-Zarr group, with an array of shape (layer, row, dim). Its rows are computed in runs called blocks, and one layer of one
-block is one file, called a shard. The group's folder is in a partition, `vectors/<model>/<corpus>/<language>`.
+Zarr group, with an array of shape (layer, row, dim). A row is one word or sentence. A block is consecutive rows that
+are computed together, and one layer of one block is one file, called a shard. The group's folder is in a partition,
+`vectors/<model>/<corpus>/<language>`.
+
+Most groups come from extraction, in which probestore runs the model. Others are imported: the user supplies vectors
+that were made elsewhere, and one import is the splits that were supplied together.
 
 This module reads no vectors: `arrays.py` does that, and `writer.py` writes them. `root` is the store's folder.
 """
@@ -34,6 +38,9 @@ CHECKSUM_BYTES = 4  # A CRC-32C.
 _INDEX_BYTES_PER_CHUNK = 16  # A shard's index has two 64-bit numbers for each chunk.
 # Increase this whenever the same model and text would give other vectors. Stored ones are then checked again.
 EXTRACTION_VERSION = 2
+# A group's files, besides its two descriptions. `vectors` is the array. `layer` (each layer's number) and `empty`
+# (which rows gave no token) are its coordinates for xarray. While the group is being written, `.blocks` has a small
+# file for each finished block, with that block's empty rows and token counts.
 _DATA_FILE = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json")
 _FOLDER_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
 
@@ -63,7 +70,10 @@ class GroupKey(PassKey):
 
 @dataclass(frozen=True, order=True)
 class ImportName:
-    """Names the imported groups that differ only in split. The store shows only those of one import at a time."""
+    """The name under which vectors are imported: a `GroupKey` without the split.
+
+    Vectors can be imported under one name several times. The store shows the groups of only one such import at a time.
+    """
 
     model: str
     corpus: str
@@ -74,10 +84,10 @@ class ImportName:
 
 @dataclass(frozen=True)
 class Tokens:
-    """How a text's tokens differ from those that the tokenizer gives as transformers loads it."""
+    """How a text was tokenised, where that differs from the tokenizer as transformers loads it. It holds no tokens."""
 
-    file: str = ""  # The checkpoint's own tokenizer file, if that gave the tokens.
-    tag: str = ""  # The language tag that was added.
+    file: str = ""  # The checkpoint's own tokenizer file, if that was used instead.
+    tag: str = ""  # The language tag (a special token that names the text's language) that was added, if any.
     is_other_language: bool = False  # Whether the tag is another language's, as the model has none for this one.
 
     @classmethod
@@ -117,9 +127,10 @@ class Group:
     published: float = 0.0  # When it was finished, or last made the group to show, in Unix time. 0 if unfinished.
     # Layers that were deleted to save space. Their results still count.
     pruned: list[int] = field(default_factory=list)
-    # For each study file (a run's settings in TOML) that made it, by name: the text hash of each split of its data.
+    # Not the settings themselves, but {file name: {split: text hash}}. Each file is a study file (a command's settings
+    # in TOML) that made this group, and the hashes are those of the text that its corpus had in each split.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
-    temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
+    temporary: bool = False  # Whether `probestore run --discard-vectors` made it, and has yet to prune it.
     extraction: int = EXTRACTION_VERSION  # The version of the code that made it, or that last confirmed it.
     matches_fp32: bool = False  # Whether it was made in fp32, or a sample of it agreed with fp32.
 
@@ -145,7 +156,7 @@ class Group:
 
     @property
     def weights(self) -> Weights:
-        """The version of the model that made it."""
+        """Identifies the version of the model that made it. This holds no tensors."""
         return Weights.from_identity(self.identity, self.provenance.model_info.source)
 
     @property
@@ -168,7 +179,11 @@ class Group:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether an earlier version of extraction made it, and nothing has checked it since."""
+        """Whether an earlier version of extraction made it, and nothing has checked it since.
+
+        Imported vectors and those of the untrained BiLSTM baseline are never outdated. Changes to the extraction code
+        do not alter them, so their `is_versioned` is false.
+        """
         return self.extraction < EXTRACTION_VERSION and self.provenance.model_info.is_versioned
 
     @property
@@ -262,7 +277,7 @@ def folders_in(partition: Path) -> list[Path]:
 
 
 def all_folders(root: Path, search: Search = EVERYWHERE) -> list[Path]:
-    """List the folders of the groups in all the partitions that `search` finds."""
+    """List the folders of the groups in the partitions that `search` picks by model, corpus and language."""
     folders = []
     for partition in partitions(root, search):
         folders += folders_in(partition)
@@ -306,7 +321,7 @@ def read_group(folder: Path, file_name: str = METADATA) -> Group | None:
 
 
 def read_groups(folders: Iterable[Path], file_name: str = METADATA) -> list[Group]:
-    """Return the groups that `folders` describe, oldest first. Skip the folders that `read_group` cannot read."""
+    """Return the groups that `folders` describe, in order of `published`. Skip what `read_group` cannot read."""
     groups = []
     for folder in folders:
         group = read_group(folder, file_name)
@@ -316,7 +331,7 @@ def read_groups(folders: Iterable[Path], file_name: str = METADATA) -> list[Grou
 
 
 def read_published(partition: Path) -> list[Group]:
-    """Return the finished groups of one partition, shown or not, oldest first. Warn of any that is damaged."""
+    """Return the finished groups of one partition, shown or not, in order of `published`. Warn of damaged ones."""
     groups = []
     for folder in folders_in(partition):
         group = read_group(folder)
@@ -328,7 +343,10 @@ def read_published(partition: Path) -> list[Group]:
 
 
 def read_all_groups(root: Path, search: Search = EVERYWHERE) -> list[Group]:
-    """Return every group once, finished or not, oldest first. Prefer the finished description if there are two."""
+    """Return every group once, with its finished description if it has two.
+
+    Those that are being written or extended come first, and then the others in order of `published`.
+    """
     folders = all_folders(root, search)
     unfinished = read_groups(folders, UNFINISHED)
     finished = read_groups(folders)
@@ -337,7 +355,7 @@ def read_all_groups(root: Path, search: Search = EVERYWHERE) -> list[Group]:
 
 
 def read_versions(root: Path, key: GroupKey, file_name: str = METADATA) -> list[Group]:
-    """Return all the groups of one key, shown or not, oldest first."""
+    """Return all the groups of one key that have the description `file_name`, shown or not, in order of `published`."""
     partition = partition_folder(root / "vectors", key.model, key.corpus, key.language)
     prefix = f"{key.split}.{key.unit}.{key.pooling}."
     folders = [folder for folder in folders_in(partition) if folder.name.startswith(prefix)]

@@ -1,10 +1,10 @@
 """Write a group (the vectors of one model on one split) so that an interrupted run can resume, and prune one.
 
-A group's rows are computed in runs called blocks, and one layer of one block is one file, called a shard. Files are
-written in this order, which is what makes a crash harmless:
+A group's rows (words or sentences) are computed in consecutive blocks, and one layer of one block is one file, called a
+shard. Files are written in this order, which is what makes a crash harmless:
 
 1. `begin` writes the plan, `unfinished.json`, which says which layer each position in the array is for.
-2. `write` writes a block's shards, and then the block's mark: a small file with its empty rows and token counts.
+2. `write` writes a block's shards, and then the block's mark: a file in `.blocks` with its empty rows and counts.
 3. `publish` writes `zarr.json`, which shows the group to readers, and then deletes the marks and the plan.
 
 A row is "empty" if it gave no token. To prune a group is to delete its vectors but keep its description, the `Group`. A
@@ -35,7 +35,8 @@ from probestore.store.vectors.shards import all_finite, write_shard
 _SHARDS_AT_ONCE = 4
 _MARKS_FOLDER = ".blocks"
 _SHARD_IN_LAYER_FOLDER = re.compile(r"\d+/0")
-# The files that `arrays.derived_files` gives. They are named here so that checking for them needs no import of Zarr.
+# The files that `arrays.derived_files` gives, which let xarray open a group. They are named here so that checking for
+# them needs no import of Zarr.
 _DERIVED_FILES = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
 
 
@@ -101,7 +102,8 @@ class GroupWriter:
     def later_rivals(self) -> list[Group]:
         """List the groups that would be shown in place of this one, because the store shows the last published.
 
-        They have the same weights and text, but another precision or version of extraction.
+        They have the same weights, text and `values_hash` (which only vectors made elsewhere have), but another
+        precision or version of extraction. So their `fingerprint`, the hash that identifies a group, differs.
         """
         group = self.group
         rivals = []  # `published` is the Unix time at which a group was finished.
@@ -225,7 +227,7 @@ def _plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -
     old = stored or requested
     stored_layers = stored.layers if stored else []
     added_layers = sorted(set(layers) - set(stored_layers))
-    settings = old.settings
+    settings = old.settings  # Lists the files of settings that made the group.
     if added_layers:
         settings = settings | requested.settings
     has_no_new_layer = set(layers) <= set(old.known_layers)
