@@ -1,9 +1,9 @@
 """Cut a split into blocks, and stream them through an encoder (a loaded model) into the store, the folder of vectors.
 
 - A split's *unit* is what one row of its table is: a word or a sentence.
-- A *block* is a fixed run of rows, which the store keeps as one file for each layer.
+- A *block* is a fixed range of rows, which the store keeps as one file for each layer.
 - A *round* is the blocks that the encoder runs together. That may be several on a GPU, or for a model so large that
-  its layers are fetched one at a time. Otherwise it is one.
+  its layers are fetched one at a time. Otherwise it is one block.
 - A *pooling* is a way to make one vector from a row's subwords, such as their mean.
 - A *group* is the stored vectors of one model, split and pooling. Its `GroupWriter` knows the blocks that it lacks.
 """

@@ -8,6 +8,7 @@ are hidden, but kept until `prune`. `import_vectors` and `run --discard-vectors`
 - It shows only the *current* version of each model and text. To *activate* a version is to make it the current one.
 - To *publish* a group is to mark it as complete.
 - A *study* is the run's settings.
+- A *baseline* is an untrained network that a model is compared with, such as the model's copy with random weights.
 - A job's *extractor* is its model or baseline before loading, and its *unit* is what gets a vector: a word or sentence.
 """
 
@@ -68,7 +69,8 @@ class Extraction:
     failures
         The error of each model that has failed, by its name.
     names_by_argument
-        For each `--model` that the user gave, the names of its models. A training run's folder stands for several.
+        For each `--model` that the user gave, the names of its models. A training run's folder stands for all
+        its checkpoints.
     """
 
     def __init__(
@@ -152,7 +154,7 @@ class Extraction:
     # Before anything is written.
 
     def recheck(self) -> None:
-        """Compare doubtful stored vectors, such as those that older extraction code made, with a new sample.
+        """Compare doubtful stored vectors, such as those that older extraction code made, with a few recomputed rows.
 
         A model that cannot be checked is recorded as failed, and its stored vectors are left as they are.
         """
@@ -178,13 +180,14 @@ class Extraction:
         update = self._update_for(self.jobs)
         changes = [*self.repository.find_changes(update), *self._changes_of_method()]
         self.repository.announce(changes)
+        # This warns if the checkpoints of two training runs seem to be stored under one run's name.
         warn_of_other_runs(self.repository, update.models)
         return changes
 
     def _update_for(self, jobs: Sequence[Job]) -> Update:
         """Return the models, splits and tasks that some jobs make current in the store.
 
-        A corpus's splits change together, so it includes all the splits of the jobs' corpora.
+        A corpus's splits change together, so the result includes all the splits of the jobs' corpora.
         """
         models = {job.extractor.name: job.extractor.weights for job in jobs if job.extractor.weights}
         corpora = {job.split.corpus for job in jobs}
@@ -205,6 +208,7 @@ class Extraction:
             replaced = [group for group in self._groups_replaced_by(jobs) if group.fingerprint in shown_fingerprints]
             # Until `recheck` has run, it may yet show that the stored vectors are right and need no replacing.
             awaits_check = not self._has_rechecked and any(job.groups_to_recheck(self.repository) for job in jobs)
+            # A group is outdated if an earlier version of the extraction code made it.
             outdated = [group for group in replaced if group.is_outdated]
             if outdated:
                 cause = f"Vectors that an earlier version of extraction made for {model_name} are made again"
@@ -220,7 +224,7 @@ class Extraction:
         """Yield the stored groups of the same weights and text that the jobs' groups will take the place of."""
         for job in jobs:
             for writer in job.writers(self.repository):
-                yield from writer.later_rivals()
+                yield from writer.later_rivals()  # They differ in precision or in the version of extraction.
 
     # Running.
 
@@ -300,7 +304,7 @@ class Extraction:
         self._activated.add(model_and_corpus)
 
     def _update_for_first_write(self, job: Job) -> Update:
-        """Return what becomes current with a model's first job on a corpus. The subclass for imports overrides this."""
+        """Return what becomes current with a model's first job on a corpus. `import_vectors` overrides this."""
         return self._update_for([job])
 
     # Failures.

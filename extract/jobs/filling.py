@@ -68,7 +68,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
 
 def _abandon_empty(writers: Sequence[GroupWriter]) -> None:
     """Delete the groups that hold no block yet. Otherwise each would stay recorded under the precision that failed."""
-    _abandon([writer for writer in writers if not writer.has_shards()])
+    _abandon([writer for writer in writers if not writer.has_shards()])  # A shard is one block at one layer.
 
 
 def _abandon(writers: Sequence[GroupWriter]) -> None:

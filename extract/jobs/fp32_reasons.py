@@ -1,7 +1,7 @@
-"""Decide which models must run in fp32 under `--precision auto`, however well a 16-bit type would do.
+"""Decide which models must run in fp32 under `--precision auto`, which otherwise takes 16 bits where they suffice.
 
 They are the models that get compared with a near copy of themselves: the checkpoints of one training run (a *series*),
-a LoRA adapter, and the base model of either. Rounding to 16 bits would blur the small differences between those.
+a LoRA adapter, and the base model of either. Rounding to 16 bits would blur the small differences between the copies.
 
 A `Weights` record identifies one version of a model, and holds no tensors. Its `lineage` names the model's `series`,
 the `base` that it was trained from, and, as `borrowed`, the models that it takes weights or a tokenizer from.

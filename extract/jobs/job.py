@@ -4,10 +4,12 @@ The store keeps vectors in *groups*: one for each model, split and pooling, in s
 or the precision have changed. A job compares the group that it would make with those that are stored. It adds to a
 stored one if that holds the same vectors, and otherwise starts a new one beside it.
 
-- A group is *published* once all its blocks (runs of rows) are written. `published` is that time, or 0 until then.
+- A group is *published* once all its blocks (ranges of rows) are written. `published` is that time, or 0 until then.
 - A group is *outdated* if an earlier version of the extraction code made it.
 - The *store* is the folder of vectors and results, which a `Repository` reads and writes.
-- A *study* is the run's settings.
+- The precision `auto` lets the model run in a 16-bit type if a *sample*, a few rows, comes out nearly as in fp32.
+  A group's `matches_fp32` says that it was made in fp32, or passed such a check.
+- A *study* is the command's settings.
 - A split's *unit* is what gets a vector: "word" or "sentence". A *pooling* makes that vector from its subwords.
 """
 
@@ -94,7 +96,7 @@ class Job:
             if any(_is_trusted(old, new) for old in compatible):
                 continue  # The job can use that group as it is, so no other needs a check.
             published = repository.every_version_of(new.key)
-            # Layers that `prune` has deleted cannot be checked, yet a passed check would vouch for their results too.
+            # Layers deleted by `probestore prune` cannot be checked, yet a passed check would cover their results.
             groups += [old for old in published if old in compatible and not old.pruned]
         return groups
 
@@ -138,11 +140,11 @@ class Job:
         return old.is_outdated or (self.study.precision == "auto" and uses_16_bits(old.provenance.precision))
 
     def _is_compatible(self, old: Group, new: Group) -> bool:
-        """Return whether a stored group has the same weights, text and tokens, and a precision that will do."""
+        """Return whether a stored group has the same weights, text and tokenisation, and a precision that will do."""
         return (
             _has_same_input(old, new)
             and old.tokens == new.tokens
-            and old.identity.get("values") == new.identity.get("values")  # The hash of imported vectors.
+            and old.identity.get("values") == new.identity.get("values")  # Hashes vectors that were made elsewhere.
             and self._accepts_precision(old, new)
         )
 
@@ -171,7 +173,7 @@ class Job:
             "precision": self.precision,
         }
         identity |= self.tokens.as_identity()
-        if model_info.is_versioned:
+        if model_info.is_versioned:  # Whether a change to the extraction code can alter its vectors.
             identity["extraction"] = EXTRACTION_VERSION
         return Group(
             model=extractor.name,

@@ -1,4 +1,4 @@
-"""Decide what `--precision auto` means for the jobs of an extraction.
+"""Decide what `--precision auto` means for the jobs of an extraction: 16 bits where they suffice, or else fp32.
 
 There are two steps. While planning, `mark_fp32_jobs` marks the models that must run in fp32 because they are compared
 with a near copy. Once a model is loaded, `choose_precisions` tries the 16-bit types on a sample of its text. Words and
@@ -30,9 +30,10 @@ from probestore.store.repository import Repository
 def mark_fp32_jobs(
     jobs_by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
 ) -> dict[str, list[Job]]:
-    """Return the jobs, with a reason for fp32 in `fp32_because` wherever a near copy is run on the same text.
+    """Return the jobs, with a reason for fp32 in `fp32_because` for each model that has, or is, a near copy.
 
-    The near copy may be another of this command's `models`, or be in the store.
+    Only jobs under `auto` are marked. A base model counts if its near copy is another of this command's `models`, or
+    is in the store with the same text.
     """
     command_weights = _weights_in_command(jobs_by_model, models, repository)
     stored_weights = repository.versions.current_models
@@ -111,6 +112,7 @@ def _why_fp32(jobs: Sequence[Job], repository: Repository) -> str:
         if job.fp32_because:
             return job.fp32_because
         if any(
+            # A writer adds to one group of stored vectors, whose `identity` holds the precision that was asked for.
             writer.missing_layers() and writer.group.identity["precision"] == "fp32"
             for writer in job.writers(repository)
         ):

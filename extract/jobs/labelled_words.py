@@ -49,6 +49,7 @@ class LabelledWords:
         `sentence` is the number of the word's sentence. `as_written` keeps the corpus's own spelling and spacing.
         """
         table = self.splits[split_name].table
+        # `metric.gold` puts the labels in the form that is learnt, such as IOB2 for entity tags.
         gold = self.task.metric.gold(self.task.read_labels(table), table["sentence"])
         return table.filter(["sentence", "text", AS_WRITTEN]).assign(gold=gold)
 
@@ -63,7 +64,7 @@ class LabelledWords:
         `where` limits a task to the words that have given values in other columns.
         """
         split = self.splits[split_name]
-        columns = [self.task.labels, *dict(self.task.where)]
+        columns = [self.task.labels, *dict(self.task.where)]  # `labels` is the name of the label column.
         return [split.items.fingerprint(split.table, column) for column in columns]
 
     def fingerprint(self, split_name: str) -> str:
@@ -84,7 +85,7 @@ class LabelledWords:
         return Slot(corpus=self.test.corpus, model=model_name, language=self.test.language, own=task_fields)
 
     def make_update(self, repository: Repository) -> Update:
-        """Return the splits to make current in the store, which then hides the results on their other versions.
+        """Return the splits to make current. The store shows results on only the current version of a split's text.
 
         Usually that is only the test split, so that a run with a lower `--max-train-sentences` does not hide the probes
         that were trained on more. But if the test split replaces a stored one, train and dev are made current too.

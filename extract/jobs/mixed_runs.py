@@ -3,7 +3,7 @@
 A *series* is the checkpoints of one run, stored under the name of the run's folder. The store (the folder of vectors
 and results) keeps a checkpoint's work after transformers' Trainer has deleted the checkpoint. So a new run in a folder
 of the same name can join an old run's checkpoints unnoticed.
-`Extraction.announce` calls this before anything is written.
+`Extraction.announce` calls `warn_of_other_runs` before anything is written.
 
 A `Weights` record identifies one version of a model. Its `revision` is a hub commit or a hash of the files, and its
 `lineage` gives the series and the training step.

@@ -1,14 +1,15 @@
 """Divide an extraction into jobs, without loading any weights.
 
 Each model gets a job for each split. So do the baselines that the split's tasks compare it with: its *twin*, which is
-the same architecture with untrained weights, and an untrained BiLSTM. Whatever can be read from the store is, so that a
-rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
+the same architecture with untrained weights, and an untrained BiLSTM. Facts about a model are read from the store where
+possible, so that a rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
 
 - The *store* is the folder of vectors and results, and a *study* is the run's settings.
 - A *group* is the stored vectors of one model on one split under one *pooling*, a way to make one vector from subwords.
 - A group is *outdated* if an earlier version of the extraction code made it.
 - A split's *unit* is what gets a vector, "word" or "sentence", and its `Items` identify its text.
 - An `Extractor` is a model or baseline before loading.
+- `Tokens` holds no tokens. It names any tokenizer file or language tag that a split needs in place of the default.
 """
 
 from collections.abc import Iterator, Sequence
@@ -87,7 +88,7 @@ class Planner:
 
     def extractors(self, model: Model) -> Extractors:
         """Find and hash a model, and return what gives its vectors and its twin's."""
-        kind = kind_of(model).locate(self._repository)
+        kind = kind_of(model).locate(self._repository)  # Finds what else loading needs, such as an adapter's base.
         weights = kind.identify(self._repository)
         stored_groups = []
         for group in self._stored_groups:
@@ -113,6 +114,7 @@ class Planner:
         The job also takes any pooling whose stored vectors are outdated, even if the study omits it, so that those
         vectors are checked or made again with the rest.
         """
+        # These settings would run this job again, and are stored with its vectors.
         recorded_settings = extraction_study(self._study, model, split.settings, self._repository)
         poolings = extractor.poolings(split.unit, self._study)
         also_outdated = [name for name in self._outdated_poolings(extractor, split) if name not in poolings]

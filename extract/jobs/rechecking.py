@@ -1,9 +1,9 @@
 """Check stored vectors that are in doubt against a new sample, so that those that are right need not be made again.
 
 A group of vectors (one model, split and pooling) is in doubt if older extraction code made it, or if
-`--precision auto` finds it in a 16-bit type that was never compared with fp32. If a few of its rows come out the same
-today, it is marked as confirmed, and serves like any other, with its results. If not, it is left as it is. Its job then
-finds the vectors missing, and makes new ones beside it.
+`--precision auto` finds it in a 16-bit type that was never compared with fp32. A *sample*, a few of its rows, is then
+computed again. If the two agree within a tolerance, the group is marked as confirmed, and serves like any other, with
+its results. If not, the group is left as it is. Its job then finds the vectors missing, and makes new ones beside it.
 
 A *job* is one model on one split, and `job.extractor` is that model before it is loaded. `repository` reads and writes
 the store, the folder of vectors and results.
@@ -59,6 +59,7 @@ def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], r
     for group in groups:
         layer_set.update(group.layers)
     layers = sorted(layer_set)
+    # A trial's vectors are only compared, so any inf or NaN is left in them.
     (fresh,) = samples.run_samples(encoder, [sample], VectorRequest(poolings, layers, "float32", is_trial=True))
 
     def agrees_at(group: Group, layer: int) -> bool:

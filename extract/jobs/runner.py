@@ -11,6 +11,9 @@ the store lacks (`compute`). `run` does the rest. For each model it:
 
 CONTRIBUTING.md lists the files to touch for a new command. Begin with a copy of
 `extract/generation/generate_command.py`, and change its `name`, `plan` and `compute`.
+
+The *store* is the folder of results, which `repository` reads and writes. It shows only the *current* version of each
+model and result, and hides the others. A *study* is the command's settings, and a *service* is a model behind an API.
 """
 
 from abc import ABC, abstractmethod
@@ -149,6 +152,8 @@ def run(command: ModelCommand[Any]) -> Iterator[list[Result]]:
     finished: list[Result] = []
     with ExitStack() as deletion_locks:
         for kind, weights in models:
+            # A model that is compared with a near copy, as a LoRA adapter is with its base, must not be rounded to 16
+            # bits by `--precision auto`.
             fp32_because = fp32_reasons.why_fp32(kind.model.name, weights_by_name)
             source = ModelSource(kind.model, weights.revision, study, fp32_reason=fp32_because)
             try:
@@ -184,7 +189,7 @@ def _run_steps(command: ModelCommand[StepT], model: ModelToRun, deletion_locks: 
                     loaded = command.load(model, unfinished_steps)
                 with closing(command.compute(loaded, step, missing)) as outputs:
                     for computed in outputs:
-                        model.source.model.require_unchanged()
+                        model.source.model.require_unchanged()  # Raises if its files changed after hashing.
                         if not is_locked:
                             deletion_locks.enter_context(repository.using(all_results))
                             is_locked = True

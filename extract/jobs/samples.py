@@ -32,7 +32,7 @@ class Sample:
     table
         Their rows, with the sentences numbered from 0 again.
     unit, tokens
-        Whether a row is a word or a sentence, and how the split is tokenised.
+        Whether a row is a word or a sentence, and any tokenizer file or language tag that the split needs.
     rows
         The positions in the whole split of the rows that get vectors. They are the first `len(rows)` of `table`.
     """

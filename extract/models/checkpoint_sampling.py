@@ -2,10 +2,11 @@
 
 All models are sampled alike: at temperature 1, from the `TOP_K` likeliest tokens. The random numbers for each
 continuation are drawn beforehand, from the seed and the prompt. So the text does not depend on which prompts share a
-batch, and an interrupted run goes on to the same result. `service_sampling.py` does the same job for a service.
+batch, and an interrupted run goes on to the same result. `service_sampling.py` does the same job over an API.
 
 A `ModelSource` names the checkpoint to load, and holds the run's settings as `study`. A *precision* is the
-floating-point type that the model runs in.
+floating-point type that the model runs in. `sampling` gives the number of `samples` for each prompt, their
+`max_new_tokens`, and whether to use the `chat` template. A *thought* is what a model writes inside `<think>`.
 """
 
 import math
@@ -60,6 +61,7 @@ def sample_continuations(source: ModelSource, prompts: Sequence[str], sampling: 
             "causal model, such as BLOOM, or openai:NAME."
         )
     tokenizing = ModelTokenizers(model, source.revision)
+    # This follows the checkpoint's own tokenizer file if transformers' version could split text differently.
     tokenizer = tokenizing.get_tokenizer_for_any_text()
     max_prompt_tokens = find_length_limit(model, source.config, tokenizer) - sampling.max_new_tokens
     start_ids: Sequence[int] = ()
@@ -134,6 +136,7 @@ class _CheckpointSampler:
 
     def _load(self, new_precision: str) -> None:
         """Load the model, and set its generation settings and the batch size."""
+        # A `MetaModel` is the network without weights, which says what to load.
         meta_model = MetaModel.for_sampling(self._source, new_precision)
         self._loaded = weights.load_network(self._source, meta_model, self._device)
         self._precision = self._source.quantisation_method or new_precision

@@ -103,7 +103,8 @@ class Encoder(Protocol):
     def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Get ready for one split's blocks, and return the audit's counts that only the whole split can give.
 
-        `tokens` names the tokenizer file and the language tag that this split needs.
+        `tokens` names any tokenizer file that this split needs in place of the default, and any language tag: the token
+        that tells a translation model the text's language.
         """
 
     def prepare(self, block: Block) -> PreparedBlock:

@@ -6,6 +6,8 @@ an `Extractor`, and calls `load` for an `Encoder` only if the store lacks some v
 - The *store* is the folder of vectors and results, and a *study* is the run's settings.
 - A *twin* is a model's copy with random weights.
 - A *unit* is what gets a vector, "word" or "sentence", and a *pooling* makes that vector from subwords.
+
+*Imported* vectors are those that the user computed elsewhere.
 """
 
 from collections.abc import Callable
@@ -46,7 +48,7 @@ class Extractor:
         Records of the model's version (with no tensors), and of what it was trained on. Both are None for a baseline,
         whose name alone identifies it.
     baseline
-        Which baseline it is, or "" if it is none.
+        Which untrained baseline it is, the twin or the BiLSTM, or "" if it is neither.
     only_pooling
         The name of its single pooling, if it offers no choice of them.
     ignores_precision

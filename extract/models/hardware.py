@@ -1,6 +1,7 @@
 """Chooses the device that a model runs on, and knows which precisions (floating-point types) are fast there.
 
-A "narrow" precision is a 16-bit one: fp16 or bf16.
+A "narrow" precision is a 16-bit one: fp16 or bf16. `--precision auto` takes one if, on a sample of the text, its
+vectors agree with those of fp32.
 """
 
 import shutil
@@ -58,7 +59,7 @@ def _find_best_device() -> torch.device:
 
 
 def find_other_gpus(device_name: str, main_device: torch.device) -> list[torch.device]:
-    """Return the further GPUs that a large model may spread to. There are none if the user named one, as "cuda:N"."""
+    """Return the further GPUs that a large model may spread to. There are none without CUDA, or with "cuda:N"."""
     if main_device.type != "cuda" or ":" in device_name:
         return []
     return [gpu for gpu in _list_gpus() if gpu.type == "cuda" and gpu != main_device and not _why_unusable(gpu)]

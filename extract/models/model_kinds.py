@@ -10,6 +10,8 @@ torch and transformers are imported only once a checkpoint has to be read.
 - An `Extractor` describes a model before it is loaded.
 - The *store* is the folder of vectors and results. A *group* there is one model's vectors for one split and pooling.
 - A *study* is the run's settings.
+- A *twin* is a checkpoint's copy with random weights. An `Encoder` is any loaded source of vectors.
+- A group is *outdated* if an earlier version of the extraction code made it.
 """
 
 from abc import ABC, abstractmethod
@@ -194,7 +196,8 @@ class Checkpoint(ModelKind):
 
     def sampling_settings(self, study: Study) -> dict[str, Any]:
         settings: dict[str, Any] = {"top_k": TOP_K}
-        # Nothing checks a 16-bit type that the user asked for, so a later run under `auto` must not reuse its text.
+        # `--precision auto` checks a 16-bit type against fp32. Nothing checks one that the user asked for, so a later
+        # run under `auto` must not reuse the text that it gave.
         if study.precision in ("bf16", "fp16"):
             settings["precision"] = study.precision
         return settings
@@ -210,6 +213,7 @@ def _load_transformer(
 ) -> Encoder:
     from probestore.extract.models.runtime.transformer import TransformerEncoder
 
+    # `hand_over` gives the loaded tokenizer to the encoder, so that the two are freed together.
     return TransformerEncoder(source, tokenizing.hand_over(), limit, last_layer, precision)
 
 
@@ -239,6 +243,7 @@ class Service(ModelKind):
         """Identify the model by its name and its server, since its weights cannot be seen."""
         source = self.model.source
         source_at_server = f"{source}@{service.address_hash()}"
+        # A `Weights` record takes a revision, a hash of the options, and the source.
         if self.model.max_length:
             return Weights(source_at_server, digest([self.model.max_length]), source)
         for stored in repository.weights_of(self.model.name):

@@ -4,7 +4,8 @@ This file makes the client, turns its failures into messages, and has `ServiceEn
 embeddings as a model with one layer. The address and the key come from OPENAI_BASE_URL and OPENAI_API_KEY.
 `service_sampling.py` generates text with the same client.
 
-A *block* is a run of sentences, one to a row.
+A *block* is a run of sentences, one to a row. An *encoder* is any source of vectors: extraction gives it each block,
+first to `prepare` and then to `encode`.
 """
 
 import os

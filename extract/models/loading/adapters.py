@@ -78,6 +78,7 @@ def load_adapter_config(model: Model, revision: str | None) -> Any:
 
 
 def _load_base_config(model: Model, revision: str | None) -> Any:
+    """Load the base model's configuration, at the hub commit that `model.weights_from` records."""
     base, commit = base_or_model(model.weights_from, model, revision)
     return load_plain_config(base, commit)
 
@@ -122,7 +123,7 @@ def _read_shapes(model: Model, revision: str | None) -> dict[str, tuple[int, ...
 
 
 def merge_into_base(model: Model, revision: str) -> Model:
-    """Return the adapter as a plain checkpoint in a temporary folder.
+    """Return the adapter, merged with its base, as an ordinary checkpoint in a temporary folder.
 
     The folder lasts until another adapter is merged, or the user's command ends.
     """
@@ -133,7 +134,7 @@ def merge_into_base(model: Model, revision: str) -> Model:
         say(f"Merging {model.name} into a copy of its base")
         freeing.free_networks()
         network = _build_merged_network(model, revision)
-        freeing.track(network)
+        freeing.track(network)  # So that its memory is given back once it is no longer used.
         scratch = make_scratch_folder("merged")
         require_disk(f"Merging {model.name}", scratch.path, _count_weight_bytes(network))
         with explain_loading_errors(model):

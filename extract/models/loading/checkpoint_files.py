@@ -17,7 +17,7 @@ def fetch_hub_commit(model: Model) -> str:
     """Ask the hub which commit the model's name, with any @REVISION, points to now."""
     from huggingface_hub import hf_hub_download
 
-    config_name = ADAPTER_CONFIG if model.weights_from else CONFIG
+    config_name = ADAPTER_CONFIG if model.weights_from else CONFIG  # Only a LoRA adapter has `weights_from`.
     with explain_loading_errors(model):
         config_file = hf_hub_download(model.hub_id_or_folder, config_name, revision=model.requested_revision)
     return Path(config_file).parent.name  # The hub's cache names each snapshot's folder by its commit.
@@ -27,7 +27,7 @@ def base_or_model(base: BaseCheckpoint | None, model: Model, revision: str | Non
     """Return the model and revision to read a part from: those of `base` if there is one, or else those given.
 
     An adapter takes its weights from a base model (`model.weights_from`), and a checkpoint that was saved without a
-    tokenizer takes that from one (`model.tokenizer_from`).
+    tokenizer takes its tokenizer from another model (`model.tokenizer_from`). `base` is one of these two, or None.
     """
     if base is None:
         return model, revision

@@ -45,7 +45,7 @@ def load_weights(
     may_lack
         Prefixes of the names of weights that the checkpoint need not hold, such as those of a new head.
     left_out
-        The names of weights that the checkpoint holds and that `loader` drops on purpose.
+        The names of weights that the checkpoint holds and that `loader` drops on purpose, such as unneeded layers.
     options
         Further keywords for `from_pretrained`.
     """

@@ -80,15 +80,16 @@ def _identify_in_memory(model: Model, stored_versions: Sequence[Weights], reposi
 
 
 def _identify_folder(model: Model, stored_versions: Sequence[Weights], repository: Repository) -> Weights:
-    """Identify a folder by its files. It may have been extracted in an older format, or from memory, before."""
+    """Identify a folder by its files. The store may know it by an older kind of hash, or by its tensors' hash."""
     file_hash = _hash_model_files(model)
     revision = _find_revision(file_hash, stored_versions)
     if not revision and stored_versions:
-        # Stores of format 1 hashed more of the folder's files, so the same model may be stored under that other hash.
+        # The store's first format hashed more of a folder's files, so the model may be stored under that other hash.
         older_hash = hash_files(repository.earlier_model_files(Path(model.source)))
         if any(stored.revision == older_hash for stored in stored_versions):
             revision = older_hash
     was_given_in_memory = any(stored.revision.startswith(_TENSOR_HASH_PREFIX) for stored in stored_versions)
+    # An adapter, which has `weights_from`, holds only part of a model's tensors.
     if not revision and was_given_in_memory and not model.weights_from:
         revision = _find_revision(_hash_tensors(model), stored_versions)
     return _make_weights(model, file_hash, revision, repository.record_source(model.source))
@@ -164,5 +165,6 @@ def _find_lineage(model: Model, stored_lineage: Lineage, repository: Repository)
         step = parse_step(model.requested_revision or "")
         if step is not None:
             series = model.hub_id_or_folder
+    # `record_source` gives a folder as the store records it, relative to the store. A hub id stays as it is.
     commit_by_source = {repository.record_source(base.source): base.commit for base in model.base_checkpoints}
     return Lineage(series, step, repository.record_source(model.base), commit_by_source)

@@ -1,8 +1,8 @@
 """Saves a model that the user gave as Python objects to a temporary folder, so that it loads like any checkpoint.
 
-Extraction cuts a network short, casts its weights to 16 bits and moves it between devices, so it must never touch the
-user's objects. The copy also goes through all the checks that a folder gets, and gives the very same vectors. A model
-that a copy would not reproduce, such as one with a replaced layer, is refused.
+Extraction drops unneeded layers, casts the weights to 16 bits and moves them between devices, so it must never touch
+the user's objects. The copy also goes through all the checks that a folder gets, and gives the very same vectors. A
+model that a copy would not reproduce, such as one with a replaced layer, is refused.
 """
 
 from copy import copy, deepcopy

@@ -73,5 +73,7 @@ def hash_options(model: Model) -> str:
 
     That is the tokenizer options and length limit that the user set, and any files that it takes from a base model.
     """
+    # An adapter has `weights_from`, and a checkpoint with no tokenizer has `tokenizer_from`. Each `content` is a hash
+    # of what is borrowed.
     base_fingerprints = [base.content for base in (model.weights_from, model.tokenizer_from) if base]
     return digest([model.tokenizer, model.max_length, *base_fingerprints])

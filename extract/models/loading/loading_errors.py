@@ -82,7 +82,7 @@ def _find_broken_companion(error: BaseException) -> str:
 
 def _choose_remedy(model: Model) -> str:
     """Return the advice that suits where the model comes from: Python objects, a folder or the hub."""
-    if model.loaded:
+    if model.loaded:  # It was given as Python objects.
         return "AutoModel must be able to load what its save_pretrained() writes. If not, use `import_vectors`."
     if model.is_local:
         return "Give a folder that save_pretrained wrote, with its tokenizer."

@@ -1,7 +1,7 @@
 """Builds a model on torch's meta device, where tensors have shapes and types but take no memory.
 
 Before any weight is read, this settles which modules a run needs, which type each weight has, and how large they are.
-`placement.py` plans memory from it, and `weights.py` then loads only the weights that it has.
+`placement.py` plans memory from it, and `weights.py` then loads only the weights that the meta model has.
 
 The *head* is the output layer that predicts tokens, not an attention head. The *pooler* is the layer that BERT and its
 kin put above [CLS]. A `ModelSource` names the checkpoint to build, and gives its configuration.

@@ -17,12 +17,12 @@ _SHIFTED_POSITIONS = {
     "camembert", "data2vec-text", "esm", "ibert", "longformer", "luke", "mpnet",
     "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "xmod",
 }  # fmt: skip
-# Any other implementation of attention needs a further library, or a kernel from the hub.
+# Any other implementation of attention needs a further library, or compiled code from the Hugging Face hub.
 _BUILT_IN_ATTENTION = (None, "eager", "sdpa")
 
 
 def load_plain_config(model: Model, revision: str | None) -> Any:
-    """Load the configuration of a model that is not an adapter, and adjust it to run anywhere."""
+    """Load the configuration of a model that is not a LoRA adapter, and adjust it to run anywhere."""
     from transformers import AutoConfig
 
     with explain_loading_errors(model):
@@ -91,7 +91,8 @@ def _is_bidirectional(config: Any) -> bool:
 def find_length_limit(model: Model, config: Any, tokenizer: Any) -> int:
     """Return the most tokens that the model takes at once, special ones included.
 
-    That is the lowest of the limits that its configuration, its tokenizer and the user's `max_length` state.
+    That is the lowest of the limits that its configuration, its tokenizer and the user's `max_length` state, or a
+    default if none states one.
     """
     config = get_text_config(config)
     positions = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", None)

@@ -2,7 +2,7 @@
 
 `complete_checkpoint` runs before a checkpoint is hashed or loaded, and records its findings in the `Model`'s `base`,
 `weights_from` and `tokenizer_from`. The store remembers the hub commit of each model that was drawn on, and later runs
-keep to it. Here those are the *pinned commits*.
+keep to that commit. These are the *pinned commits*.
 
 - The *store* is the folder of vectors and results, and a *study* is the user's settings.
 - A *series* is the checkpoints of one training run.
@@ -61,7 +61,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     with_weights
         False if only the tokenizer and the configuration will be read. The weights are then not hashed or saved.
     """
-    if model.loaded:
+    if model.loaded:  # It was given as Python objects.
         return in_memory.save_if_in_memory(model, with_weights)
     if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
@@ -72,6 +72,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     stored = _find_stored_version(model, repository) if repository else None
     if stored is None or repository is None:
         return _add_missing_parts(model, None, "")
+    # The store records a folder as a relative path. `record_source` gives that form, and `locate_source` undoes it.
     stored_base = repository.locate_source(stored.lineage.base)
     if not model.is_local and not stored.lineage.borrowed:  # It borrowed nothing before, so a rerun needs no hub.
         return replace(model, base=model.base or stored_base)
@@ -192,7 +193,7 @@ def _has_tokenizer(model: Model, revision: str | None) -> bool:
 def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCommits) -> Model:
     """Return a model with `tokenizer_from` set to its training run or, if that has no tokenizer, to its base.
 
-    The run of a checkpoint's folder is the folder around it. That of a hub revision is the repository's main branch.
+    For a checkpoint's folder, the run is the folder around it. For a hub revision, it is the hub's main branch.
     """
     run_source = str(model.run_folder or "") if model.is_local else model.hub_id_or_folder
     provider = replace(model, source=run_source, weights_from=None)
@@ -206,6 +207,7 @@ def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCom
     if relation == "base":  # Training may have added tokens that the base's tokenizer lacks.
         _require_same_vocabulary(model, revision, tokenizer_from)
     _say_once_per_series(model, f"has no tokenizer, so it takes that of its {relation}, {provider.source}")
+    # A model's `tokenizer` is no tokenizer, but the user's keywords for loading one.
     return replace(model, tokenizer_from=tokenizer_from, tokenizer=provider.tokenizer | model.tokenizer)
 
 

@@ -1,8 +1,9 @@
 """Lets a network that is larger than memory be initialised, with the very weights that it would have had in memory.
 
-`twins.py` uses this for a large untrained baseline. The architecture's own code draws the weights, while `MatrixPager`
-intercepts every torch operation and keeps only the matrices of the latest one in memory. A matrix that holds nothing
-but a random draw needs no disk, since it can be drawn again from the generator's state. Any other is saved to a file.
+`twins.py` uses this for a large model's copy with random weights. The architecture's own code draws the weights, while
+`MatrixPager` intercepts every torch operation and keeps only the matrices of the latest one in memory. A matrix that
+holds nothing but a random draw needs no disk, since it can be drawn again from the generator's state. Any other is
+saved to a file.
 """
 
 from collections.abc import Callable, Iterator

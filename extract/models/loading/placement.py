@@ -50,7 +50,7 @@ class Placement:
     device: torch.device  # The main device: where inputs go, and where streamed layers run.
     free: int  # What the main device had free before loading.
     room: int  # How much of that the weights may take.
-    device_map: dict[str, Place]  # For `from_pretrained`: each module's place, by its path. The path "" is all of it.
+    device_map: dict[str, Place]  # For `from_pretrained`: each module's place, by its path. "" is the whole model.
     sizes: dict[Place, int]  # How much stays in each place.
     streamed_layer_bytes: int = 0  # The size of the largest streamed layer, or 0 if none is streamed.
     embedding_bytes: int = 0  # The size of the token embeddings if they stay in their file, to be read row by row.
@@ -58,7 +58,7 @@ class Placement:
     @property
     def is_whole(self) -> bool:
         """Whether the whole model is on the main device."""
-        return "" in self.device_map
+        return "" in self.device_map  # The path "" names the whole model.
 
     @property
     def bytes_on_device(self) -> int:
@@ -92,6 +92,8 @@ def plan_placement(
 
     Parameters
     ----------
+    meta_model
+        The network without weights. Its `embedding_paths` are empty if the embeddings cannot stay in their file.
     device
         The main device.
     device_name

@@ -1,9 +1,15 @@
-"""Builds a network, either with new weights or from a plain checkpoint, which is one that is not an adapter.
+"""Builds a network, either with new weights or from a *plain* checkpoint: one that holds a whole model's weights.
 
 A network is a transformers model object. `loader` is the class that makes it: an Auto class such as `AutoModel`, or an
-architecture's class. To load a model that may be a LoRA adapter, call `checkpoints.load_weights`.
+architecture's class.
+
+A LoRA adapter is not plain. To load a model that may be one, call `checkpoints.load_weights`. That first merges the
+adapter and its base model into a temporary plain checkpoint, and then has this module load the result.
 
 A `revision` is the hub commit to read. A network's *head* is its output layer for a task.
+
+*Hub kernels* are compiled code that transformers can download from the Hugging Face hub and run. They are forbidden, so
+that loading weights does not download code unasked. The user can allow them with USE_HUB_KERNELS=1.
 """
 
 import re
@@ -56,7 +62,7 @@ def load_plain_weights(
     left_out
         The names of weights that the checkpoint holds and that `loader` drops on purpose.
     merged
-        If `model` is an adapter, the temporary checkpoint that it was merged into. The weights are read from there.
+        If `model` is an adapter, the plain checkpoint that it was merged into. The weights are read from there.
     options
         Further keywords for `from_pretrained`.
     """
@@ -74,14 +80,16 @@ def load_plain_weights(
                 checkpoint.hub_id_or_folder, key_mapping=_WRAPPER_PREFIXES, **options
             )
             network._weight_conversions = None  # Otherwise saving it would put the wrappers' names back.
-        # The weights are mapped from their files, and a user's folder (which has `files`) may be overwritten. So they
-        # are copied, unless the network is too large for one device and has to go on reading the files.
+        # The weights are memory-mapped from their files, and a user's folder may be overwritten. So the weights are
+        # copied, unless the network is too large for one device and has to go on reading the files.
+        # `model.files`, a record of the hashed files, is set only for a model that the user gave as a local folder.
         is_in_users_folder = model.files and merged is None
+        # A `device_map` gives each module's device by the module's name. The name "" stands for the whole network.
         device_map = options.get("device_map")
         is_on_one_device = not device_map or "" in device_map
         if is_in_users_folder and is_on_one_device:
             _copy_out_of_files(network)
-    model.require_unchanged()
+    model.require_unchanged()  # Raises if its files have changed since they were hashed.
     _require_none_missing(model.name, network, report, may_lack)
     stray_weights.require_all_placed(model.name, network, report["unexpected_keys"], left_out)
     return network

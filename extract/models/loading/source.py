@@ -19,7 +19,7 @@ class ModelSource:
     study: Study  # The user's settings, which give the device, the precision and the memory limit.
     untrained: bool = False  # Whether to run the twin.
     with_head: bool = False  # Whether the language-model head runs too.
-    fp32_reason: str = ""  # If set, the reason why `--precision auto` must not try a 16-bit type.
+    fp32_reason: str = ""  # If set, the reason why `--precision auto` must not try a 16-bit type for speed.
 
     @property
     def name(self) -> str:

@@ -20,7 +20,7 @@ _SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model")
 
 
 def load_tokenizer(model: Model, revision: str | None) -> Any:
-    """Load a model's tokenizer, from its base model if it was saved without one."""
+    """Load a model's tokenizer, or that of its training run or base model if it was saved without one."""
     from transformers import AutoTokenizer
 
     model, revision = base_or_model(model.tokenizer_from, model, revision)

@@ -56,6 +56,7 @@ def write_twin(source: ModelSource, meta_model: MetaModel, folder: Path, room: i
     file_names = {name: f"{number}.safetensors" for number, name in enumerate(names)}
     total_work = 3 * meta_model.untrimmed_bytes  # Most weights are drawn twice, and then saved.
     with progress(f"Drawing the untrained twin of {source.model.name}", total_work) as advance:
+        # The pager frees each matrix between uses, and restores it by drawing it again or from a file.
         pager = MatrixPager(folder, room, advance)
         with pager.activated():
             network = build_twin(source, meta_model)

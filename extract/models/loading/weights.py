@@ -1,8 +1,8 @@
-"""Loads the weights that a meta-device model calls for, each on the device that `placement.py` chooses.
+"""Loads the weights that a `MetaModel` calls for, each on the device that `placement.py` chooses.
 
 A model is loaded in one of three ways:
 
-- A quantised checkpoint runs as transformers loads it, or not at all.
+- A quantised checkpoint is loaded whole onto one device, or not at all.
 - An untrained twin (the same architecture with random weights) is built in memory if it fits.
 - Any other is read from a checkpoint's files. The layers that do not fit are streamed: brought to the device from host
   memory or disk each time that they run.
@@ -100,7 +100,7 @@ def _load_quantised(source: ModelSource, meta_model: MetaModel, device: torch.de
             meta_model.loader,
             source.config,
             may_lack=meta_model.list_optional_weights(),
-            device_map={"": device},
+            device_map={"": device},  # "" names the whole network.
         )
     except LoadingError as error:
         raise ProbestoreError(
@@ -113,7 +113,7 @@ def _load_quantised(source: ModelSource, meta_model: MetaModel, device: torch.de
 
 def _build_twin_in_memory(source: ModelSource, meta_model: MetaModel, planned: Placement) -> LoadedNetwork:
     network = twins.build_twin(source, meta_model)
-    meta_model.apply_to(network)
+    meta_model.apply_to(network)  # Drops the parts that will not run, and casts the weights.
     with explain_loading_errors(source.model):
         return LoadedNetwork(network.to(planned.device).eval().requires_grad_(False), planned)
 
@@ -139,7 +139,7 @@ def _load_from_files(source: ModelSource, meta_model: MetaModel, planned: Placem
         network = checkpoints.load_weights(
             model,
             source.revision,
-            meta_model.make_trimmed_class(),
+            meta_model.make_trimmed_class(),  # The network's class, without the parts that will not run.
             _without_quantisation(meta_model.network.config),
             may_lack=meta_model.list_optional_weights(),
             left_out=meta_model.untrimmed_names,

@@ -85,9 +85,9 @@ def _is_same(state: torch.Tensor, other: torch.Tensor) -> bool:
 def _find_batching_rule(
     network: Network, short: Sequence[int], long: Sequence[int], padding_id: int, last_layer: int
 ) -> BatchingRule:
-    """Run `short` in five different batches, and return the rule under which its states stay the same.
+    """Run `short` in five different batches, and return what may share its batch without changing its states.
 
-    A leak is any effect on them of another input in the batch, or of what lies under the padding mask.
+    A leak is any effect on those states of another input in the batch, or of what lies under the padding mask.
     """
     padded = Batch.from_inputs([short, long], padding_id)
     short_continued = [*short, *long[len(short) :]]

@@ -42,6 +42,7 @@ def estimate_footprint(source: ModelSource, last_layer: int, precision: str, blo
     if precision == "auto":  # Assume that a 16-bit type will be accurate enough. Only running the model could tell.
         narrow_precisions = ["fp16"] if assumed_free else hardware.list_narrow_precisions(device)
         precision = narrow_precisions[0] if narrow_precisions else "fp32"
+    # The network without weights gives their sizes, and the placement says which device each would go to.
     meta_model = MetaModel.for_vectors(source, precision, last_layer)
     placement = weights.plan(source, meta_model, device, assumed_free)
     budget = MemoryBudget.for_placement(placement, meta_model.text_config.hidden_size)

@@ -5,6 +5,7 @@ much worse the predictions get.
 
 The *head* is the output layer that turns the last hidden states into logits, not an attention head. A layer is
 *streamed* if it waits in host memory or on disk until it runs. `source.study` holds the run's settings.
+A *precision* is the floating-point type that the model runs in, and a `Subwords` turns text into its token ids.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -68,7 +69,7 @@ class LanguageModel:
         self._subwords = subwords
         self.device = hardware.choose_device(source.study.device)
         self._load(precision.starting_precision(source.study.precision))
-        network_setup.report_batching_rule(source, self.network)
+        network_setup.report_batching_rule(source, self.network)  # Says so if it cannot take padded batches.
 
     def _load(self, requested_precision: str) -> None:
         """Load the network with all its layers, set its memory budget, and check that it can resume from a layer."""
@@ -140,9 +141,9 @@ class LanguageModel:
     def _try_resuming(self, batch: Batch) -> str:
         """Return why the network cannot resume from a layer, or "" if it can. This also sets `_output_class`."""
         network = self.network
-        if network.projects_output:
+        if network.projects_output:  # As OPT-350m does, to another width.
             return "its last layer's states are narrowed before its head gets them"
-        if not network.can_pause:
+        if not network.can_pause:  # Its forward pass cannot be stopped at a layer to read the states.
             return "its layers do not simply hand their states on"
         tolerance = architecture_checks.get_rounding_tolerance(network.precision)
         with network.computing():

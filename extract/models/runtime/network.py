@@ -1,6 +1,6 @@
 """Runs a loaded transformers model, and gives its hidden states one layer at a time.
 
-Each batch runs the model's own `forward` inside a greenlet, a coroutine that can be paused from any depth of calls.
+Each batch runs the model's own `forward` inside a greenlet, a coroutine that can be paused inside nested calls.
 Hooks on the layers pause it after each one and hand the hidden states out. This needs no code for any one architecture,
 and has two gains. A layer's states can be pooled and dropped before the next is computed. And several batches can run
 *in lockstep*, taking turns at each layer, so that a layer that is streamed from the host or the disk is fetched once.
@@ -31,7 +31,7 @@ _StatesByLayer = Iterator[Iterator[torch.Tensor]]  # For each layer, each batch'
 
 
 class Network:
-    """A model with its weights in place. Creating one loads them.
+    """A model with its weights in place. Creating one loads them, in the floating-point type `precision`.
 
     The attributes start with the values that hold for the architectures that the tests cover. For any other,
     `architecture_checks.py` runs the network and corrects them.
@@ -52,8 +52,8 @@ class Network:
         Whether the hidden states are simply what each layer hands to the next, so that a run can pause at each. If
         not, they are taken from `output_hidden_states`.
     projects_output
-        Whether the last layer's output is then projected to another width, as in OPT-350m. The states of the last
-        layer are then taken from before that.
+        Whether the last layer's output is projected to another width, as in OPT-350m. The states of the last layer
+        are then taken from before the projection.
     is_tested
         Whether the tests cover this architecture, and the model is not quantised.
     """
@@ -224,6 +224,7 @@ class Network:
         """Keep streamed weights on the device inside the block. accelerate would fetch them again for each batch."""
         with ExitStack() as undo:
             for layer in layers:
+                # Packing lays a layer's matrices out in the order that oneDNN multiplies fastest.
                 if self._uses_onednn and _list_streamed_modules(layer):
                     cpu_kernels.pack_layer(layer, self.text_part.config, undo)
                 for module in _list_streamed_modules(layer):

@@ -1,7 +1,7 @@
 """Loads a network in the requested precision and with as few layers as are needed, as far as its architecture allows.
 
 An architecture that the tests do not cover is tried out first. If it fails, it is loaded again with all its layers, and
-after that in fp32. Both extraction (`transformer.py`) and erasure (`language_model.py`) get their network here.
+after that in fp32. The commands `extract` (`transformer.py`) and `erase` (`language_model.py`) get their network here.
 
 A *precision* is a floating-point type, such as fp16. A `ModelSource` names the checkpoint, and holds the run's settings
 as `study`.
@@ -44,6 +44,7 @@ def open_network(
     for candidate in precisions:
         weight_precision = "fp32" if source.quantisation_method else candidate
         for last_loaded_layer in (last_layer, None):
+            # This is the network without weights, cut down to the layers that will be loaded.
             meta_model = MetaModel.for_vectors(source, weight_precision, last_loaded_layer)
             network = Network(source, meta_model, device, candidate)
             failure = _try_out(source, network, subwords)

@@ -1,7 +1,7 @@
 """Settles what `--precision auto` means: the fastest type whose vectors agree with those of fp32 on a sample.
 
-Extraction, erasure, fine-tuning and generation each supply a sample and a way to change their model's precision. This
-module only compares NumPy arrays, and does not import torch.
+The commands `extract`, `erase`, `finetune` and `generate` each supply a *sample*, a few inputs to run, and a way to
+change their model's *precision*, its floating-point type. This module only compares NumPy arrays, and needs no torch.
 """
 
 import tempfile

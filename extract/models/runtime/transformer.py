@@ -6,6 +6,8 @@
   host or the disk. Then many run *in lockstep*: all finish one layer before any starts the next, so it is fetched once.
 - To *pool* is to make a row's vector from the states of its subwords.
 - A *precision* is the floating-point type that the model runs in.
+- `Tokens` holds no tokens. It names any tokenizer file or language tag that a split needs in place of the default.
+- `StartOver` asks the caller to give the unwritten blocks again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -84,7 +86,7 @@ class TransformerEncoder(Encoder):
         self._device = hardware.choose_device(source.study.device)
         self._allocator = VectorAllocator(self._device)
         self._load(precision)
-        network_setup.report_batching_rule(source, self._network)
+        network_setup.report_batching_rule(source, self._network)  # Says so if it cannot take padded batches.
 
     def _load(self, precision: str) -> None:
         """Load the network, and set all that depends on it, such as the memory budget."""
@@ -165,7 +167,7 @@ class TransformerEncoder(Encoder):
         batches = []
         first_window = 0
         for part in parts:
-            rule = self._network.batching_rule
+            rule = self._network.batching_rule  # Which inputs may share a batch without changing each other's states.
             for batch in batching.divide_into_batches(part.lengths, self._budget.batch_tokens, self._device.type, rule):
                 batches.append(first_window + batch)
             first_window += len(part.ids)

@@ -28,10 +28,10 @@ _Subword = tuple[int, tuple[int, int]]  # The model's id for a subword, and the 
 
 
 class SentencePieceFile:
-    """A checkpoint's SentencePiece file as a `TrainedTokenizer`. Make one with `read`.
+    """A checkpoint's SentencePiece file as a `TrainedTokenizer`: the tokenizer that the model was trained with.
 
-    Where it can, it tokenises with the sentencepiece library itself, since a conversion to the tokenizers library
-    normalises some combining marks differently.
+    Make one with `read`. Where it can, it tokenises with the sentencepiece library itself, since a conversion to the
+    tokenizers library normalises some combining marks differently.
     """
 
     def __init__(self, path: Path, proto: Any, loaded: Any) -> None:

@@ -5,7 +5,7 @@ length of any other. With a *start token* in that position, no word's vector is 
 
 A translation model such as NLLB, M2M100 or mBART expects a *language tag*, a token that names the text's language.
 
-Where one cannot be worked out, the error tells the user to name the token in a *study*: the TOML file of a run's
+Where a token cannot be chosen, the error tells the user to name the token in a *study*: the TOML file of a run's
 settings.
 """
 
@@ -82,8 +82,9 @@ def find_language_tag(tokenizer: Any, language: str, model_name: str) -> str:
 
 
 def _list_matching_tags(tokenizer: Any, language: str) -> list[str]:
-    """Return the tags for the same language variety. If both the tag and `language` name a script, those must agree."""
-    language_variety = variety_code(language)  # One code for all the names of a language, such as sw and swh.
+    """Return the tags for the same language. If both a tag and `language` name a script, the scripts must agree."""
+    # One code for all the names of a language. A macrolanguage counts as its standard variety, so sw and swh match.
+    language_variety = variety_code(language)
     if not language_variety:
         return []
     language_as_tag = _LANGUAGE_TAG.fullmatch(language)

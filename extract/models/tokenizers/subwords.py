@@ -106,7 +106,7 @@ class Subwords:
         return self._limit - len(self.prefix) - len(self.suffix)
 
     def use_start_token(self, find_token: Callable[[], int]) -> None:
-        """Put a causal model's text after a start token, and leave that token out of a sentence's vector.
+        """Put a causal model's text after a start token, such as BOS, and leave that token out of a sentence's vector.
 
         `find_token` is called only if the tokenizer puts no token before the text by itself.
         """

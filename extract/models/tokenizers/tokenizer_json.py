@@ -3,6 +3,8 @@
 Throughout, `loaded` is the tokenizer from transformers, which may have other rules than the file. A *backend* is a
 `tokenizers.Tokenizer`, the object inside a fast transformers tokenizer that does the work. `config` is the content of
 tokenizer_config.json. `trained_tokenizer.py` decides when this file is used.
+
+A *language tag* is the token that tells a translation model, such as NLLB, the language of its text.
 """
 
 import json
@@ -32,7 +34,7 @@ _UNKNOWN_CHARACTER = "\U0010ffff"  # No vocabulary has it.
 
 
 class TokenizerJson:
-    """A checkpoint's tokenizer.json as a `TrainedTokenizer`.
+    """A checkpoint's tokenizer.json as a `TrainedTokenizer`: the tokenizer that the model was trained with.
 
     If the file was converted from a SentencePiece file that the checkpoint also has, `original_differs_on` tells
     whether that original splits some texts differently from `loaded`.

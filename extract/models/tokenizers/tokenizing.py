@@ -2,7 +2,7 @@
 
 A model may have two tokenizers. The *loaded* one is what transformers builds. The *trained* one runs the checkpoint's
 tokenizer file as it stands, and is used for any text that the two split differently. The choice for one split is a
-`Tokens` record, which is stored with its vectors.
+`Tokens` record, which holds no tokens but the `file` and the `tag` to use. It is stored with the split's vectors.
 
 A *language tag* is the token that tells a translation model, such as NLLB, the language of its text. A *study* is the
 user's settings, and `model.tokenizer` holds the keywords that it gives for loading the tokenizer.
@@ -78,7 +78,7 @@ class ModelTokenizers:
         return receiver
 
     def can_load(self) -> bool:
-        """Return whether the tokenizer can be loaded. If not, warn that stored work goes unchecked."""
+        """Return whether the tokenizer can be loaded. If not, warn that stored results are not checked against it."""
         try:
             return self.loaded is not None
         except ProbestoreError as error:

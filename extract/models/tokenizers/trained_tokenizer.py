@@ -42,7 +42,7 @@ class TrainedTokenizer(Protocol):
         """Return whether it gives any of `texts` other ids than the loaded tokenizer does."""
 
     def make_subwords(self, limit: int) -> Subwords:
-        """Return a `Subwords` that uses it to make inputs of at most `limit` tokens."""
+        """Return a `Subwords`, which turns text into model inputs of at most `limit` tokens, that uses this file."""
 
     def as_transformers(self) -> Any:
         """Return it as a transformers tokenizer, as generating text needs."""
