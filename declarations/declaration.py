@@ -52,8 +52,8 @@ class Metric:
         A few sentences on how to read the metric. If the metric is shown, they replace the analysis's own text in its
         section of the report.
     compared
-        Whether `compare` tests this metric when the user names none. If no metric is marked, it tests the headline
-        ones.
+        Whether `probestore compare`, which runs paired tests, tests this metric when the user names none. If no metric
+        is marked, the headline ones that are not baselines are tested.
     lower_is_better
         Whether the best score is the lowest, as for a loss.
     grows_with_train
@@ -104,7 +104,8 @@ class Finding:
     metrics
         The names of the metrics in the grid. By default it holds the first headline metric.
     models_across
-        Whether models are the columns, with general models first, rather than the rows.
+        Whether models are the columns, rather than the rows. General multilingual models then come before those made
+        for particular languages.
     shows_layer
         Whether each score is followed by its layer.
     minor
@@ -139,13 +140,13 @@ class Declaration:
     version
         The analysis's version. It is raised when a change to the analysis changes its scores.
     command
-        The probestore command that runs it.
+        The probestore command that runs the analysis.
     dimensions
         The columns that tell its results apart.
     metrics
         The scores that its results hold.
     cautions
-        The kinds of warning that it gives, besides the common ones.
+        The kinds of warning that the analysis gives, besides those that all analyses share.
     reading
         The paragraph that opens its section of the report.
     methods_text, credit
@@ -170,8 +171,8 @@ class Declaration:
         made by this analysis, whatever its task is called. Probing needs this, since its results are stored under names
         such as `pos`, and not under the analysis's own name.
     main_rows
-        The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true. Similarity
-        uses this to keep the pairs of layers that correspond in two models.
+        The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true. The
+        similarity analysis uses this to keep the pairs of layers that correspond in two models.
     chosen_by
         If given, the metric that chooses the best layer on dev, in place of the analysis's usual rule.
     describe
@@ -308,7 +309,8 @@ class Declaration:
     def kind_of(self, warning: str) -> CautionKind:
         """Find the kind of a warning from its text.
 
-        If several kinds match, the one with the longest wording is taken. If none does, a kind is made for the text.
+        If several kinds match, the one with the longest template (`wording`) is taken. If none does, a kind is made for
+        the text. A kind matches (`says`) if the text has all the fixed parts of the kind's template.
         """
         matching = [kind for kind in (*score_warnings.COMMON, *self.cautions) if kind.says(warning)]
         return max(matching, key=lambda kind: len(kind.wording), default=CautionKind(warning, warning))

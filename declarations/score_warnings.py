@@ -121,10 +121,12 @@ SHARED_SUBWORDS = CautionKind(
 MERGED_WORDS = CautionKind(
     "merged_words", "the tokenizer makes distinct words equal ({share:.0%} of words), as by stripping tones or marks"
 )
+# Some models, such as translation models, take a tag that names the language as part of their input.
 NO_LANGUAGE_TAG = CautionKind("no_language_tag", "the model has no tag for this language, and is given {tag}")
 TOLD_THE_LANGUAGE = CautionKind(
     "told_the_language", "a tag in its input tells this model each text's language", weight="serious"
 )
+# Extraction is the step that runs a model and stores its hidden states.
 EARLIER_EXTRACTION = CautionKind(
     "earlier_extraction",
     "the vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
@@ -146,6 +148,7 @@ TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored al
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
 NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC", weight="minor")
 ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags", weight="minor")
+# Where a corpus has documents, the bootstrap for intervals resamples whole documents, if there are enough.
 FEW_DOCUMENTS = CautionKind(
     "few_documents",
     "the {documents} documents are too few or too uneven to resample, so intervals hold for these documents alone",
@@ -158,7 +161,7 @@ TUNED_ON_FOLDS = CautionKind(
     "the model was fine-tuned, and if that was on this train split, folds score sentences that it learnt",
     weight="serious",
 )
-# In cross-validation, one fold's dev sentences are another's test sentences, so they must not choose its layer.
+# In cross-validation, one fold's dev sentences are another's test sentences, so no layer may be chosen for all folds.
 CHOSEN_ACROSS_FOLDS = CautionKind(
     "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
@@ -180,7 +183,7 @@ MIXED_WEIGHTS = CautionKind(
     weight="serious",
 )
 # For a result that quotes others, as fine-tuning quotes the probes' scores, once those are no longer current. Such
-# results are "set aside": the store hides them until `prune` deletes them.
+# results are "set aside": the store, the folder of results, hides them until `probestore prune` deletes them.
 SOURCE_SET_ASIDE = CautionKind(
     "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
 )

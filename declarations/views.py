@@ -4,7 +4,7 @@ An analysis lists some of these in its `views`. They are plain data, stored with
 field names, which must not change. The code that draws each one is in `reports/views/`.
 
 A view that has nothing to show is left out of the report. In any caption, `{name}` is replaced by the value of the
-column `name` in the first row of the best results.
+column `name` in the first row of the results at the best layers.
 """
 
 from dataclasses import dataclass
@@ -185,7 +185,10 @@ class LayerPairs(View):
 
 @dataclass(frozen=True)
 class Clusters(View):
-    """A heat map of the clusters that each language's sentences fell in, and a sample of the misplaced sentences."""
+    """A heat map of the clusters that each language's sentences fell in, and a sample of the misplaced sentences.
+
+    A sentence is misplaced if it fell in another language's cluster.
+    """
 
 
 @dataclass(frozen=True)

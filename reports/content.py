@@ -6,6 +6,9 @@ figures. A block has `Panel`s, each a chart or a table, and the page has menus t
 
 The *findings* are the opening section, which sums up the best scores. A *declaration* is an analysis's description of
 its own metrics and dimensions (the columns that tell its results apart).
+
+A UMAP *picture* is a scatter plot of one layer's hidden states. The points of all the pictures are *packed*: stored
+once in the page, in a compact form, and filled into the charts by the page's scripts.
 """
 
 import re

@@ -57,8 +57,8 @@ def make_data_files(report: Report) -> Iterator[tuple[str, bytes]]:
 def require_address_space() -> None:
     """Raise if `ulimit -v` is too low to export figures.
 
-    vl-convert runs the V8 JavaScript engine, which reserves over 64 GB of addresses, and aborts the whole process if it
-    cannot.
+    vl-convert, the library that renders charts, runs the V8 JavaScript engine. V8 reserves over 64 GB of addresses,
+    and aborts the whole process if it cannot.
     """
     if sys.platform.startswith("linux") or sys.platform.startswith("freebsd"):
         import resource  # Windows has no such module.
@@ -124,7 +124,7 @@ def _draw_figure(panel: Panel) -> Figure:
 def _render_for_paper(figure: Figure, paper_width: str) -> tuple[str, bool]:
     """Return an SVG that is exactly as wide as a "page" or a "column", and whether it fits a page with readable text.
 
-    A figure that does not fit a column is rendered for a page instead.
+    A "column" is one of the two columns of a paper. A figure that does not fit one is rendered for a page instead.
     """
     svg = vl_convert.vegalite_to_svg(json.dumps(figure.lay_out(paper_width)), vl_version=vega_lite_version())
     size = _SVG_SIZE.search(svg)

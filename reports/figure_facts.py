@@ -37,9 +37,11 @@ def describe_task(rows: pd.DataFrame, declaration: Declaration) -> str:
 def describe_conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
     """Yield a phrase for each dimension of the rows, and one for the size of train.
 
-    A model or a language is named only if there is just one. Otherwise the figure itself tells them apart.
+    A model or a language is named only if there is just one. Otherwise the figure itself tells them apart. The probing
+    task is left to `describe_task`, and a second model or language is left out if it always equals the first.
     """
-    # A `variant` dimension, such as the pooling, is named even if it has several values.
+    # A `variant` dimension is one that the report offers in menus, such as the pooling. It is named even if it has
+    # several values.
     for dimension in declaration.sorted_dimensions:
         values = _distinct_values(rows, dimension.name)
         if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _repeats_first_of_pair(rows, dimension):

@@ -16,8 +16,8 @@ from probestore.reports.charts.layout import PAPER_WIDTHS, Changes, apply_change
 def vega_lite_version() -> str:
     """Return the version of Vega-Lite to draw with.
 
-    That is the newest that vl-convert has, even if Altair 5 is installed, which was made for an older one. The reason
-    is that vl-convert has only Vega 6, which warns of an older Vega-Lite.
+    That is the newest version in vl-convert, the library that renders charts, even though Altair 5 was made for an
+    older one. The reason is that vl-convert has only Vega 6, which warns of an older Vega-Lite.
     """
     return vl_convert.get_vegalite_versions()[-1]
 

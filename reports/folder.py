@@ -31,7 +31,8 @@ class Manifest:
     stamp
         A hash of everything that the report shows. It is "" while the report is being written.
     forms
-        The formats in which all the figures are exported, such as "svg", or "svg column" for a column's width.
+        The formats in which all the figures are exported, such as "svg", or "svg column" for the width of one
+        column of a paper.
     files
         The files' paths in the folder.
     hashes
@@ -125,7 +126,7 @@ def replace_files(out: Path, new_files: Mapping[str, bytes], files_to_keep: Iter
     Manifest(files=list(either_hash), hashes=either_hash).write(out)
 
     final_hashes = {name: old_hashes[name] for name in files_to_keep} | new_hashes
-    for name in old_hashes.keys() - final_hashes.keys():  # Such as tables of corpus text, after --no-text.
+    for name in old_hashes.keys() - final_hashes.keys():  # Such as quoted text, which --no-text leaves out.
         (out / name).unlink()
     for name in new_hashes:
         write_atomically(out / name, new_files[name])

@@ -50,11 +50,13 @@ _COLUMN_KINDS = {
 
 
 def _group_name(code: str) -> str:
-    """Return the display name of a built-in set of languages."""
+    """Return the display name of a built-in set of languages, which the column `group` of the results can name."""
     return code.replace("-d", " d").title().replace("Dialects", "dialects")
 
 
 # For each of these columns, the display names of its values.
+# "base-only" means that only the model that this one was adapted from was trained on the language. A "community" model
+# was made for a particular set of languages.
 _VALUE_NAMES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
@@ -77,13 +79,16 @@ _VALUE_NAMES = {
 
 
 def declaration_of(rows: pd.DataFrame) -> Declaration:
-    """Find the declaration for results that come without their store: the installed analysis's, or else a guess."""
+    """Find the declaration for results that come without their store, the folder where it is kept.
+
+    That is the declaration of the installed analysis of the same name, or else a guess.
+    """
     installed = registry.declarations()
     task = rows["task"].iloc[0] if "task" in rows and len(rows) else ""
     if task in installed:
         return installed[task]
 
-    # A probing task that a user defines in a study file has the same metrics as the built-in ones.
+    # A probing task that a user defines in a TOML file of settings has the same metrics as the built-in ones.
     metrics: dict[str, Metric] = {}
     for declaration in installed.values():
         for metric in declaration.metrics:

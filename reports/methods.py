@@ -75,7 +75,7 @@ def _describe_intervals(repository: Repository, declarations: Sequence[Declarati
 
 def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
     """Yield a sentence for each corpus and each set of models that an analysis ran with the same settings."""
-    # `from_figures` marks an analysis that only shows statistics that extraction recorded.
+    # `from_figures` marks an analysis that only shows statistics recorded with the hidden states.
     if declaration.from_figures or "corpus" not in results or "model" not in results:
         return
     models_by_run: dict[tuple[str, str], list[str]] = {}
@@ -125,6 +125,7 @@ def _describe_analysis(repository: Repository, declaration: Declaration) -> Iter
     # Only probing tasks set `recognised_by`. It names the note that holds the metric by which layers are ranked.
     if declaration.recognised_by:
         # Each list of rivals holds the results among which one best layer and pooling is chosen.
+        # `ranking_metric` gives the metric that ranks them. Failing that, the note's metric is named.
         for rivals in group_candidates(repository.scores(declaration.name)):
             metric = ranking_metric(rivals, declaration) or rivals[0].raw_notes[declaration.recognised_by]
             yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
@@ -135,8 +136,9 @@ def _describe_analysis(repository: Repository, declaration: Declaration) -> Iter
 def _describe_hidden_states(repository: Repository) -> Iterator[str]:
     """Yield sentences on where the hidden states came from, and on the untrained baselines."""
     all_groups = repository.groups()
-    # `baseline` is "twin" or "bilstm" for the hidden states of an untrained baseline, and otherwise "".
+    # `baseline` is "twin" (the model with random weights) or "bilstm" for an untrained baseline, and otherwise "".
     groups = [group for group in all_groups if not group.provenance.baseline]
+    # `is_extracted` is false for vectors that the user made elsewhere and imported into the store.
     extracted = [group for group in groups if group.provenance.kind.is_extracted]
     if extracted:
         yield from _describe_extraction(extracted, repository.versions)
@@ -199,7 +201,8 @@ def _describe_model(group: Group, versions: Versions) -> str:
         steps = [versions.lineage(checkpoint).step for checkpoint in versions.members(series)]
         return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
     name = display_name(group.model)
-    # A revision is a hub commit or a hash of the model's files. An embedding service's starts with "openai:".
+    # A revision is a commit on the Hugging Face Hub, or a hash of the model's files. That of an embedding service (a
+    # web API that returns vectors) starts with "openai:".
     revision = group.identity["revision"].removeprefix("openai:").partition("@")[0][:_REVISION_LENGTH]
     source = group.provenance.model_info.source.partition("@")[0]
     if source and source != name:

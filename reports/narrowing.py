@@ -5,6 +5,9 @@
 - A stored result's `inputs` include the fingerprints of the groups that it was made from.
 - A stored result's `slot` holds its corpus, model and language. Its `slot.own` holds the columns that are particular to
   its analysis, such as `other_model`.
+
+The *audit* is an analysis with no stored results. It shows statistics, such as subwords per word, that were recorded
+with each group. Names in the code call such an analysis `from_figures`, where "figures" means numbers.
 """
 
 from collections.abc import Sequence
@@ -32,8 +35,8 @@ class ReportFilter:
 class NarrowedRepository(Repository):
     """A repository that hides the results and hidden states that a filter leaves out.
 
-    It wraps a snapshot of the whole repository. Anything that reads through it, such as a paired test, sees only the
-    narrowed store. Below, a *place* is a dict with a `corpus`, a `model` and a `language`.
+    It wraps a snapshot of the whole store. Anything that reads through the wrapper, such as a paired test, sees only
+    the narrowed store. Below, a *place* is a dict with a `corpus`, a `model` and a `language`.
 
     Attributes
     ----------
@@ -71,7 +74,7 @@ class NarrowedRepository(Repository):
         for task in tasks:
             for result in self._whole.scores(task):
                 places += self._list_places(result)
-        # The audit has no stored results. It shows statistics that extraction recorded with each group.
+        # The audit has no stored results, so its places are those of the groups.
         if any(task in self._whole.tasks_from_figures() for task in tasks):
             places += [vars(group.key) for group in self._whole.groups()]
         return places
@@ -115,7 +118,7 @@ class NarrowedRepository(Repository):
         """List the groups of hidden states that the shown results were made from.
 
         Groups that no result used are listed too, if their model and language pass the filter, in either of two cases:
-        the user named no task, or named the audit, which shows statistics that extraction recorded with each group.
+        the user named no task, or named the audit.
         """
         groups = self._whole.groups(**where)
         if not self.named_tasks and self._shows_all_places:

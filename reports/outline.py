@@ -3,6 +3,7 @@
 `publishing.py` calls this, and then writes the content out.
 
 - The *store* is the folder of results.
+- The *findings* are the opening section, which sums up the best scores.
 - An analysis's *declaration* describes it as data, and lists its *views*: the kinds of figure that it asks for.
 - A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
 
@@ -71,7 +72,10 @@ def build_report(repository: NarrowedRepository, shows_text: bool, run_tests: Co
 
 
 def build_report_without_store(declaration: Declaration, tables: dict[str, pd.DataFrame]) -> Report:
-    """Build a report of one analysis from its tables by name, which include "scores". `coverage --out` uses this."""
+    """Build a report of one analysis from its tables by name, which include "scores".
+
+    `probestore coverage --out` uses this, for its maps of the languages that models were trained on.
+    """
     scores = tables["scores"]
     inputs = ViewInputs(declaration, scores, scores, scores, tables.get)
     section = _build_section(AnalysisResults(all_rows=scores, main=inputs, all_checkpoints=inputs))
@@ -108,7 +112,8 @@ def _build_declared_views(inputs: ViewInputs) -> tuple[list[Block], list[Located
         except DamageError:  # A damaged file in the store is not the view's fault, and must be reported.
             raise
         except (ProbestoreError, LookupError) as error:
-            # A plug-in can declare a view that its results do not suit, and that must not stop the whole report.
+            # An analysis from another package can declare a view that does not suit its results. That must not stop
+            # the whole report.
             problem = f"The view {type(view).__name__} does not suit these results ({summarise_error(error)})"
             warn(f"{inputs.declaration.title}: {problem}.")
             warnings.append(LocatedWarning(CautionKind("unsuited_view", problem, weight="serious"), problem))

@@ -47,6 +47,7 @@ class ProbeScores:
 
         The baseline is a control task with random labels, or a copy of the model with random weights.
         """
+        # `headlines` are the metrics that a summary shows, and `compared` those of them that paired tests use.
         headlines = self.declaration.headlines(list(self.rows["metric"].unique()))
         compared = self.declaration.compared(headlines)
         # Of a probe's metrics, only its leads over a baseline, such as selectivity, are declared with `shows_peak`.
@@ -90,7 +91,7 @@ def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
     """Add the probe's main score to an analysis's results, as one more headline metric for its table.
 
     Returns the rows and the declaration, both extended. They are unchanged unless the analysis declares the view
-    `BesideProbe` and the store has matching scores.
+    `BesideProbe`, which asks for the probe's scores beside its own, and the store has matching scores.
     """
     views = [view for view in declaration.views if isinstance(view, BesideProbe)]
     if not views:

@@ -44,7 +44,7 @@ class ReportRequest:
     exports
         The formats to export every figure in: "svg", "pdf" or "png".
     width
-        The width of those figures: "page" or "column".
+        The width of the exported figures: that of a paper's "page", or of one "column".
     text
         Whether the report may quote the corpora's text.
     only
@@ -94,6 +94,7 @@ def _hash_content(repository: Repository, request: ReportRequest, named_tasks: l
     split_descriptions = [items.read_metadata(repository.path) for items in splits]
     series_and_steps = {model: versions.lineage(model).columns for model in versions.models}
     choices = [request.text, named_tasks, request.only.models, request.only.languages]
+    # The report includes study files, which are made from the recorded commands and the models' folders.
     study_inputs = [digest(record) for record in repository.studies()]
     study_inputs += [weights.folder for weights in versions.current_models.values()]
     model_labels = repository.model_labels()
@@ -124,7 +125,10 @@ def _results_without_fits(repository: Repository) -> Iterator[StoredResult]:
 
 
 def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:
-    """Write a report of the tables from `api.coverage`, with its figures as SVG, and return the path of its page."""
+    """Write a report of the tables from `api.coverage`, with its figures as SVG, and return the path of its page.
+
+    The tables say which languages some models were trained on, and where those languages are spoken.
+    """
     from probestore.reports.outline import build_report_without_store
 
     content_hash = digest(tables["languages"].to_dict("list"))

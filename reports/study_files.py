@@ -64,7 +64,7 @@ def _write_header(names: Sequence[str], texts: Sequence[str], tasks_left_out: di
 
 
 def _list_recorded_results(repository: Repository, task: str) -> list[StoredResult]:
-    """List the results that records name for a task.
+    """List a task's results of the kind whose addresses a `StudyRecord` holds.
 
     For `analyse` those are its scores. For a command that runs a model, such as `generate`, they are the model's
     outputs, from which the scores were computed.
@@ -115,7 +115,11 @@ def _choose_records(
 
 
 def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: dict[str, Weights]) -> Settings:
-    """Turn a record into the tables of a study file, with each model's present folder and label."""
+    """Turn a record into the tables of a study file, with each model's present folder and label.
+
+    `labels` are the names that the user chose for showing models, and not a task's labels. `current_weights` has the
+    weights that each model's name now stands for.
+    """
     model_tables = {}
     for name, table in record.models.items():
         # A model's folder may have moved since the record was made, so use the folder that the store has for it now.
@@ -125,6 +129,7 @@ def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: di
         model_tables[name] = table
     model_tables = _merge_checkpoints_into_series(model_tables)
     for name, table in model_tables.items():
+        # `hub_id` turns a model's short name into its id on the Hugging Face Hub.
         if hub_id(name) in labels:
             table["label"] = labels[hub_id(name)]
 

@@ -87,11 +87,14 @@ def read_all_results(repository: NarrowedRepository, shows_text: bool) -> list[A
 
 
 def _list_declarations(store: Reader, repository: NarrowedRepository) -> list[Declaration]:
-    """List the analyses to show, sorted by their declared `position`. Among equals, installed analyses come first."""
+    """List the analyses to show, sorted by their declared `position`. Among equals, installed analyses come first.
+
+    A store may also hold results of an analysis whose code is not installed here.
+    """
     installed = registry.declarations()
     tasks = [task for task in store.tasks() if repository.scores(task)]
-    # An analysis that is `from_figures`, such as the audit, has no stored results. It shows the `counts` of tokens that
-    # extraction recorded with each group, which is one model's stored hidden states on one split.
+    # An analysis that is `from_figures` has no stored results. It shows the `counts` of tokens that were recorded with
+    # each group, which is one model's stored hidden states on one split. Groups of untrained baselines do not count.
     if any(group.counts and not group.provenance.baseline for group in repository.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
@@ -175,7 +178,8 @@ def _read_table(
 def _choose_colours(tables: Sequence[pd.DataFrame]) -> dict[str, str]:
     """Choose a colour for the display name of each model, series and language in these tables of results.
 
-    Languages are coloured only in UMAP pictures, so they need to differ only within a group that is drawn together.
+    Languages are coloured only in UMAP pictures, so their colours need to differ only within a set of languages that
+    is drawn together. The column `group` names that set.
     """
     models: set[str] = set()
     series: set[str] = set()

@@ -54,8 +54,8 @@ def _print_table(
 def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", best: bool = False) -> None:
     """Print each task's results, and then the warnings of all of them.
 
-    `store` gives the models' labels, and the declaration of an analysis that is not installed. `best` says whether the
-    rows are those of the best layers.
+    `store` gives the names to show for models, and the declaration of an analysis that is not installed. `best` says
+    whether the rows are those of the best layers.
     """
     all_warnings = []
     with use_display_names(store.path):
@@ -63,6 +63,7 @@ def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", bes
             declaration = store.declaration(results["task"].iloc[0])
             if form == "table":
                 _print_heading(results, declaration, best)
+                # An analysis that is about a probing task, such as erasure, also shows that task's probe scores.
                 results, declaration = with_probe_scores(store, results, declaration)
             _print_scores(results, declaration, form, best)
             warnings = list_result_warnings(results, declaration)
@@ -74,7 +75,7 @@ def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", bes
 
 
 def show_unstored(results: pd.DataFrame, form: str) -> None:
-    """Print results that are in no store, such as those of `audit`, and their warnings."""
+    """Print results that are in no store, such as the tokenizer statistics of `audit`, and their warnings."""
     declaration = declaration_of(results)
     if form == "table":
         _print_heading(results, declaration, best=False)
@@ -109,13 +110,13 @@ def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, be
 
 
 def _note_sample_corpus(by_task: Iterable[pd.DataFrame]) -> None:
-    """Say so if any of the results are on the built-in sample."""
+    """Say so if any of the results are on the built-in corpus "sample", which is only for trying the tool."""
     if any("corpus" in results and (results["corpus"] == "sample").any() for results in by_task):
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
 
 
 def _print_warnings(warnings: list[LocatedWarning]) -> None:
-    """Print each group of similar warnings once, with the places that it applies to."""
+    """Print each set of similar warnings once, with where it applies. Sets past the limit are only counted."""
     groups = group_warnings(warnings)
     for group in groups[:_MAX_WARNINGS]:
         warn(str(group))

@@ -100,7 +100,8 @@ def choose_sentences_to_draw(word_rows: pd.DataFrame) -> pd.DataFrame:
 def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
     """Make a table of some sentences that fell in another language's cluster, each with its nearest neighbour.
 
-    `strays` names those sentences by language and id, for one clustering. `sentences` has the text of every sentence,
+    The sentences' hidden states were clustered, and each cluster is named after the language that it best matches.
+    `strays` names the sentences by language and id, for one clustering. `sentences` has the text of every sentence,
     stray or not. The column `group` names the set of languages that were clustered together.
     """
     clustering = strays[["corpus", "group", "model", "pooling"]].head(1)

@@ -4,9 +4,12 @@ Each row of results has its warnings as one text, in the column `warning`, and m
 terminal and the report use this module to give each warning once, with the models and languages that it applies to,
 and with the serious warnings first.
 
-- A warning's *kind* (`CautionKind`) has its message's template, `wording`, and its `weight`: serious, usual or minor.
-- An analysis's *declaration* lists its kinds of warning.
-- A *place* is a text that says where a warning applies, such as "mBERT, Swahili".
+- A warning's *kind* (`CautionKind`) has a `weight` (serious, usual or minor) and a template for its messages, which is
+  `kind.wording`. Anywhere else in this file, a *wording* is a message with its numbers taken out.
+- An analysis's *declaration* lists its kinds of warning, and `declaration.kind_of` finds the kind of a message.
+- A *place* is a text that says where a warning applies, such as "mBERT, Swahili". A comment marks any other use.
+- A *group* is some warnings that are shown as one line. The results' column `group` is unrelated: it names a set of
+  languages that were analysed together.
 - A *series* is the checkpoints of one training run.
 """
 
@@ -35,10 +38,12 @@ _MAX_PLACES = 4
 _MAX_LAYERS = 6
 _MAX_TASKS_OR_FEATURES = 8
 
-_MAX_WORDINGS = 3  # A kind with more different messages than this gets a single line, unless it is serious.
+_MAX_WORDINGS = 3  # A kind with more different wordings than this gets a single line, unless it is serious.
 _NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
-# The probing task that an analysis is about, and the morphological feature, such as Case.
+# Two columns: "of" holds the probing task that an analysis is about, as in "erasure of pos", and "feature" holds a
+# morphological feature, such as Case.
 _TASK_AND_FEATURE = [OF.name, FEATURE.name]
+# The columns that a place is written from. `TRAIN_SAMPLE` gives the number of sentences if train was sampled.
 _PLACE_COLUMNS = ["corpus", "model", "language", "pooling", "layer", TRAIN_SAMPLE.name, *_TASK_AND_FEATURE]
 
 
@@ -67,6 +72,7 @@ class LocatedWarning:
         In a row that involves several languages or models, a message starts with the one that it is about.
         """
         _, colon, rest = self.text.partition(": ")
+        # `says` checks that `rest` still has all the fixed text of the template, so that what was cut off is a name.
         return rest if colon and self.kind.says(rest) else self.text
 
     @property
@@ -136,7 +142,7 @@ def _merge_pieces(pieces: set[str]) -> str:
 def group_warnings(warnings: Iterable[LocatedWarning]) -> list[WarningGroup]:
     """Group the warnings whose messages differ only in numbers, and put the most serious groups first.
 
-    A kind that has many different messages becomes a single group, unless it is serious.
+    A kind that has many different wordings becomes a single group, unless it is serious.
     """
     by_kind: dict[str, dict[str, list[LocatedWarning]]] = {}  # By template, and then by message without its numbers.
     for warning in _most_serious_first(dict.fromkeys(warnings)):
@@ -182,6 +188,7 @@ def list_result_warnings(results: pd.DataFrame, declaration: Declaration | None 
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
+    # Here `places` is a table of the distinct combinations of corpus, language, task and feature.
     places = results.reindex(columns=["corpus", "language", *_TASK_AND_FEATURE], fill_value="").drop_duplicates()
     values_by_language = with_display_names(places).groupby("language")[_TASK_AND_FEATURE].agg(set)
     has_several_layers = "layer" in results and results["layer"].nunique() > 1
@@ -208,11 +215,12 @@ def list_result_warnings(results: pd.DataFrame, declaration: Declaration | None 
 
 def _select_warning_rows(results: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each single warning, with display names in the columns that say where it applies."""
+    # Under cross-validation each fold chooses its own best layer, so one row may get a layer such as "4/7".
     rows = with_fold_layers(results[results["warning"] != ""])
     rows = rows.reindex(columns=[*_PLACE_COLUMNS, "series", "step", "warning"], fill_value="")
     has_language = rows["language"] != ""
-    # The column `group` names a set of languages that were analysed together. The rows of the whole set, which have no
-    # language, only repeat the warnings of its single languages.
+    # Results with a column `group` are about sets of languages. The rows of a whole set have no language, and only
+    # repeat the warnings of the set's single languages.
     if has_language.any() and "group" in results:
         rows = rows[has_language]
     return _one_row_per_warning(with_display_names(rows.drop_duplicates()))
@@ -223,11 +231,12 @@ def _group_by_place(
 ) -> Iterator[tuple[CautionKind, str, str, pd.DataFrame]]:
     """Yield a warning's kind, its message, a language, and the rows of that language that one place can describe.
 
-    For a warning about single layers, models share a place only if it applies at the same pooling and layers in each.
+    For a warning about single layers, models share a place only if they have the warning at the same pooling and
+    layers.
     """
     for (language, message), of_language in rows.groupby(["language", "warning"], sort=False):
         kind = declaration.kind_of(str(message))
-        places: dict[object, list[pd.DataFrame]] = {}
+        places: dict[object, list[pd.DataFrame]] = {}  # The rows that each place will describe.
         for (_, pooling), of_model in of_language.groupby(["model", "pooling"], sort=False, dropna=False):
             key = (pooling, frozenset(of_model["layer"])) if kind.per_layer else None
             places.setdefault(key, []).append(of_model)
@@ -236,7 +245,7 @@ def _group_by_place(
 
 
 def _layer_sort_key(layer: int | str) -> list[float]:
-    """Sort layers by number, including those such as "4/7" that stand for the layers of several folds."""
+    """Sort layers by number, including "4/7", which means that some cross-validation folds chose 4 and others 7."""
     return [float(number) for number in str(layer).split("/") if number]
 
 
@@ -252,8 +261,10 @@ def _name_models(rows: pd.DataFrame) -> Iterator[str]:
 def list_comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[LocatedWarning]:
     """List each distinct warning in the table from `api.compare` with where it applies, the most serious first.
 
-    In that table, a message about one of the two models already starts with the model's name.
+    That table has a row for each paired test. A message about one of the two models already starts with the
+    model's name.
     """
+    # `declaration.places` are not texts, but the columns that say where a model was scored, such as the language.
     place_columns = [dimension.name for dimension in declaration.places if dimension.name in rows]
     # The last of these, most often the language, is named even if it does not vary.
     place_columns = list(dict.fromkeys(varying_columns(rows, place_columns) + place_columns[-1:]))

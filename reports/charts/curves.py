@@ -36,7 +36,8 @@ def layer_curves(
 ) -> Chart:
     """Draw a metric against the layer, with a curve for each model, a band for its interval, and its baselines.
 
-    There is a panel for each language or, depending on the analysis, each group of languages or each source language.
+    There is a panel for each language or, depending on the analysis, each set of languages that were analysed
+    together, or each language that a probe was trained on.
 
     Parameters
     ----------
@@ -80,6 +81,8 @@ def mean_curves(
     declaration: Declaration | None = None,
 ) -> Chart:
     """Draw a metric against the layer, with a curve for each model, averaged over the languages that all models have.
+
+    If the models share no language, each is averaged over its own.
 
     Parameters
     ----------
@@ -211,12 +214,13 @@ def _select_shared_by_all_models(rows: pd.DataFrame, column: str, within: list[s
 def _average(rows: pd.DataFrame, over: str, within: list[str], declaration: Declaration) -> pd.DataFrame:
     """Average the scores and their intervals over the languages in the column `over`, for each value of `within`.
 
-    All means use the same languages: those that every model has, if there are any. A point is left out if its layer was
-    not scored in all of those languages.
+    All means use the same languages: those that every model has or, if there are none, each model's own. A point is
+    left out if its layer was not scored in all of those languages.
     """
     shared = _select_shared_by_all_models(rows, over, within)
     if len(shared):
         rows = shared
+    # `grey` marks a baseline that needs no model, and `degenerate` a layer whose hidden states may all be the same.
     point_keys = [*within, "model", "metric", "measure", "grey", "layer", "depth"]
     languages_of_model = rows.groupby([*within, "variant", "model"])[over].transform("nunique")
     languages_of_point = rows.groupby(point_keys)[over].transform("nunique")
@@ -245,8 +249,8 @@ def _draw_curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colou
     """Draw the rows against their layers or, if `relative`, against the fraction of their models' depths."""
     scale = alt.Scale(nice=False)
     if relative:
-        # `depth` is the number of a model's last layer. It is 0 for an embedding service, which gives only its final
-        # output, so that is drawn at 100%.
+        # `depth` is the number of a model's last layer. It is 0 for an embedding service (a web API), which gives only
+        # its final output. That output is drawn at 100%.
         positions = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1)
         x = alt.X("x:Q", title=_DEPTH_TITLE, axis=alt.Axis(format="%", tickCount=5), scale=scale)
     else:

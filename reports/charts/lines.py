@@ -59,8 +59,8 @@ def prepare_line_rows(
     The added columns are:
 
     - `panel`: the heading of the row's panel, most often its language.
-    - `variant`: its values in the variant dimensions, such as the pooling, where those vary.
-    - `measure`: its metric's label with those values. This tells one model's lines apart.
+    - `variant`: its values in the dimensions that a report offers in menus, such as the pooling, where they vary.
+    - `measure`: its metric's label with the values in `variant`. This tells one model's lines apart.
     - `degenerate`: whether all the hidden states at its layer may be the same.
     - `grey`: whether it is a baseline that needs no model, to be drawn as a level grey line.
     - `depth`: the number of its model's last layer.
@@ -93,6 +93,7 @@ def _mark_degenerate_layers(rows: pd.DataFrame) -> pd.Series:
     """
     texts = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
     may_be_special_token = rows["layer"].isin([0]) & texts["pooling"].isin(["first", "last"])
+    # `says` checks whether a row's text of warnings includes that warning.
     return texts["warning"].map(SAME_VECTORS.says).astype(bool) | may_be_special_token
 
 
@@ -131,7 +132,7 @@ def draw_lines(
     metric
         The main metric. Only its curves get bands and large points.
     line_title, x_title
-        What the columns `model` and `x` hold. Some charts put languages or series in `model`.
+        What the columns `model` and `x` hold. Some charts put languages or training runs in `model`.
     legend_models
         The models of all the charts that share a legend with this one. By default, those in `rows`.
     shows_dash_legend

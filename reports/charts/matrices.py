@@ -66,7 +66,9 @@ def confusion_from_counts(counts: pd.DataFrame, seeds: int) -> Chart:
 
 
 def cluster_confusion(table: pd.DataFrame) -> Chart:
-    """Draw how many of each language's sentences fell in each language's cluster.
+    """Draw how many of each language's sentences fell in each cluster.
+
+    The sentences' hidden states were clustered, and each cluster is named after the language that it best matches.
 
     Parameters
     ----------
@@ -88,7 +90,7 @@ def cluster_confusion(table: pd.DataFrame) -> Chart:
 
 
 def transfer_matrix(results: pd.DataFrame, metric: str, *, declaration: Declaration | None = None) -> Chart:
-    """Draw the score of each source language's probe on each target language.
+    """Draw the score of the probe trained on each source language, when it is tested on each target language.
 
     Parameters
     ----------

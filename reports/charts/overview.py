@@ -63,7 +63,8 @@ class Tiles:
     cells
         A row for each tile, with these columns:
 
-        - `model`, `place`: its row and its column. A place is most often a language.
+        - `model`, `place`: its row and its column. A place is most often a language. (In the names of functions,
+          "place" is the verb.)
         - `number`, `layer`: the texts in the tile.
         - `shade`: how dark it is, from 0 to 1.
         - `is_best`, `leads`, `is_doubtful`: whether it gets bold type for the best score, a frame for a significant

@@ -144,7 +144,7 @@ def make_layer(condition: str, mark: Mapping[str, Any], **channels: Any) -> Char
 def stack_layers(*layers: Chart, **properties: Any) -> Chart:
     """Draw layers over each other. They must have no data or selection of their own.
 
-    This is faster than `alt.layer`, which copies each layer twice to look for those.
+    This is faster than `alt.layer`, which copies each layer twice to look for data and selections.
     """
     chart = alt.LayerChart(**properties)
     chart.layer = list(layers)
@@ -162,7 +162,7 @@ def facet_by_panel(chart: Chart, panels: Sequence[str], **properties: Any) -> Ch
 
 
 def finish_chart(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
-    """Give a chart the common style, size it for a page, and attach the changes that size it for a column.
+    """Give a chart the common style, size it for a paper's page, and attach the changes that fit it to one column.
 
     `headings` maps the fields of the chart's data to their headings in the CSV file that a reader can save.
     """

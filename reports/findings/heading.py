@@ -56,8 +56,8 @@ def _display_names(analyses: Sequence[ViewInputs], column: str) -> list[str]:
 def _distinct_values(analyses: Sequence[ViewInputs], column: str) -> list[Any]:
     """Return a column's values over all the analyses' best rows, in order of appearance and without blanks.
 
-    Two kinds of analysis are skipped, unless the report has no others: one with no corpus, such as coverage, and one
-    that only shows statistics that extraction recorded (`from_figures`), such as the audit.
+    Two kinds of analysis are skipped, unless the report has no others: one with no corpus, such as the list of a
+    model's training languages, and one that only shows statistics recorded with the hidden states (`from_figures`).
     """
     of_corpora = [shown for shown in analyses if "corpus" in shown.best and not shown.declaration.from_figures]
     values: list[Any] = []

@@ -110,15 +110,16 @@ class Leaderboard:
 def build_leaderboards(
     best: pd.DataFrame, declaration: Declaration, repository: Repository, test: CompareModels
 ) -> list[Leaderboard]:
-    """Return an analysis's leaderboards, the largest first: one for each corpus, feature or other variant.
+    """Return an analysis's leaderboards, the largest first: one for each corpus, morphological feature and the like.
 
-    `best` has the rows that `results --best` gives. `test` sorts them into sets of comparable scores, and tests those.
+    `best` has the rows at each model's best layer. `test` sorts them into sets of comparable scores, and tests those.
     """
     if "model" not in best or best.empty:
         return []
     headlines = headline_metrics(best, declaration)
     metrics: Sequence[str]
-    # Rank by the metrics that the analysis names for its grid, or else by those that `compare` tests by default.
+    # Rank by the metrics that the analysis names for its grid (`finding`), or else by those that `probestore compare`
+    # tests by default. The `headlines` are the metrics that a summary shows.
     if declaration.finding and declaration.finding.metrics:
         metrics = declaration.finding.metrics
     else:
@@ -126,6 +127,7 @@ def build_leaderboards(
 
     leaderboards = []
     for group in test(repository, declaration, best[best["metric"].isin(headlines)], metrics):
+        # General multilingual models are sorted before those made for particular languages.
         for rows in _split_by_feature(sort_by_model_kind(group.rows)):
             heading = _heading(rows, group.variants, declaration)
             tests = _tests_of_feature(group.tests, rows)

@@ -31,8 +31,10 @@ LEGEND = (
 def build_tiles(board: Leaderboard) -> Tiles:
     """Return a leaderboard's tiles: what each shows, how dark it is, and what its tooltip says."""
     declaration = board.declaration
+    # Under cross-validation each fold chooses its own best layer, so a row may get a layer such as "4/7".
     rows = with_fold_layers(board.rows).dropna(subset="value")
     named_rows = board.with_names(rows)
+    # A `Score` for each row. It names its pooling if the best pooling differs from row to row.
     table_scores = make_score_cells(rows, declaration, pooling=chosen_poolings(rows, declaration))
 
     rankings = {ranking.place: ranking for ranking in rank_models(board)}
@@ -86,7 +88,10 @@ def _subtitle(board: Leaderboard) -> str:
 
 
 def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
-    """Return how dark each tile is: 1 for the best score of its place, and less the further a score is behind."""
+    """Return how dark each tile is: 1 for the best score of its place, and less the further a score is behind.
+
+    A score that is alone in its place gets a fixed, light shade.
+    """
     best = rows.groupby("place")["value"].transform("min" if lower_is_better else "max")
     gaps = (rows["value"] - best).abs()
     # The lightest shade stands for a gap of at least twice the median interval's width. Otherwise, if all the gaps were

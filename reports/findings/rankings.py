@@ -1,7 +1,8 @@
 """Says which model is ahead in each place of a leaderboard (usually a language), as far as the paired tests tell.
 
 A *leaderboard* is one task's best scores for each model and place. In its table of tests, `p_holm` is the p-value after
-Holm's correction for multiple tests, and `unlike` says what else the two models' runs differ in.
+Holm's correction for multiple tests, and `unlike` says what else the two models' runs differ in. A *run* is the
+experiment that gave a model's score, with its data and settings.
 """
 
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ def rank_models(board: Leaderboard) -> Iterator[Ranking]:
 
     if "unlike" in board.tests:
         tests = board.with_names(board.tests)
-    else:  # Nothing was tested, or a lone model was tested against its baseline.
+    else:  # Nothing was tested, or a lone model was tested against a baseline, such as a control task.
         tests = pd.DataFrame(columns=["place", "model", "other_model", "p_holm", "unlike"])
     tests_by_place = dict(list(tests.groupby("place")))
     no_tests = tests.iloc[:0]

@@ -91,7 +91,7 @@ def _is_minor(analysis: AnalysisFindings) -> bool:
 
 def _boards_to_draw(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
     """Return the leaderboards that the picture has room for."""
-    # An analysis with a leaderboard for each of many features would crowd out the rest.
+    # An analysis with a leaderboard for each of many morphological features would crowd out the rest.
     compact = [analysis for analysis in analyses if not _has_many_variants(analysis)]
     drawn: list[Leaderboard] = []
     for analysis in compact or analyses:
@@ -100,7 +100,7 @@ def _boards_to_draw(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
 
 
 def _has_many_variants(analysis: AnalysisFindings) -> bool:
-    """Return whether a single corpus has more leaderboards than the picture shows."""
+    """Return whether one corpus has more leaderboards, such as one for each feature, than the picture shows."""
     boards_by_corpus = Counter(board.rows.iloc[0].get(CORPUS.name) for board in analysis.boards)
     return max(boards_by_corpus.values()) > _MOST_BOARDS
 
@@ -119,6 +119,7 @@ def _merge_warnings(analyses: Sequence[AnalysisFindings]) -> Iterator[LocatedWar
         for warning in analysis.warnings:
             titles_by_warning.setdefault(warning, []).append(analysis.shown.declaration.title)
     for warning, titles in titles_by_warning.items():
+        # A warning's `place` is the text that says where it applies, such as "mBERT, Swahili".
         yield replace(warning, place=f"{warning.place} ({', '.join(titles)})")
 
 

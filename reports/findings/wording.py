@@ -171,7 +171,10 @@ def _describe_confounds(rankings: Sequence[Ranking]) -> str:
 
 
 def _describe_lone_model(board: Leaderboard) -> Iterator[str]:
-    """Yield the sentences about a single model: the range of its scores, and how they compare with its baseline."""
+    """Yield the sentences about a single model: the range of its scores, and how they compare with its baseline.
+
+    A model with no rival is tested against a baseline instead, such as the probe's score on a control task.
+    """
     rows = board.with_names(board.rows.dropna(subset="value")).sort_values("value")
     if rows.empty:
         return

@@ -90,7 +90,8 @@ def find_unnamed_metric(columns: Sequence[Column]) -> str:
 def drop_constant_columns(columns: Sequence[Column]) -> tuple[list[Column], list[str]]:
     """Narrow a table by dropping the columns that have the same text in every row. Scores and the last column stay.
 
-    Returns the remaining columns, and phrases such as "Model: mBERT" to print above the table for those dropped.
+    Returns the remaining columns and, for each dropped column that is not blank, a phrase such as "Model: mBERT" to
+    print above the table.
     """
     remaining = []
     phrases = []

@@ -39,7 +39,8 @@ def flatten_cells(table: pd.DataFrame) -> pd.DataFrame:
     """Turn a table that is laid out for reading into one with a plain value in each cell.
 
     A column of scores such as "Accuracy" becomes "Accuracy", "Accuracy: low", "Accuracy: high" and so on, where low and
-    high are the ends of the interval. Proportions stay unrounded fractions, and are not put in per cent.
+    high are the ends of the interval. Proportions stay unrounded fractions, and are not put in per cent. A table that
+    does not name its only metric also gets a column "Metric".
     """
     columns = list_columns(table)
     flat_columns = []
@@ -61,6 +62,7 @@ def _cell_values(cell: object) -> Mapping[str, object]:
             "layer": cell.layer,
             "pooling": cell.pooling,
         }
+        # A remark is a few words after the score, such as "unseen" for a language that the model was not trained on.
         if cell.remark:
             values.update(cell.remark.values)
         values["warning"] = SEPARATOR.join(cell.warning_texts)

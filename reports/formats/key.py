@@ -54,6 +54,7 @@ class TableKey:
             sentences.append(
                 f"Bold is the {best} among models with the same settings, whether or not its lead is significant."
             )
+        # A `remark` is a few words printed after a score. These two are about the model's training languages.
         remarks = {str(score.remark) for score in self.scores}
         if "unseen" in remarks:
             sentences.append("Unseen: the model was not trained on the language.")
@@ -63,7 +64,10 @@ class TableKey:
 
 
 def format_metric_line(columns: Sequence[Column]) -> str:
-    """Return the line, such as "Accuracy (%)", to put above a table that names its only metric nowhere else, or ""."""
+    """Return a line that names the table's metric, such as "Accuracy (%)", to put above the table.
+
+    Return "" unless the table has exactly one metric, and no heading or cell already names that metric.
+    """
     metric = find_unnamed_metric(columns)
     if metric and list_scores(columns)[0].is_share:
         return f"{metric} (%)"
@@ -71,7 +75,10 @@ def format_metric_line(columns: Sequence[Column]) -> str:
 
 
 def format_heading(column: Column, metric_line: str = "") -> str:
-    """Return a column's heading, with "(%)" if it holds only one metric, a share, and there is no `metric_line`."""
+    """Return a column's heading, followed by "(%)" if all the column's scores are of one metric, which is a share.
+
+    The "(%)" is left off if the column also has cells of plain text, or if a `metric_line` stands above the table.
+    """
     metrics = {score.metric for score in column.scores}
     is_one_share = len(metrics) == 1 and column.scores[0].is_share
     has_text = any(isinstance(cell, str) and cell for cell in column.cells)

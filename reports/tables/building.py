@@ -85,10 +85,12 @@ def chosen_poolings(rows: pd.DataFrame, declaration: Declaration) -> pd.Series |
 def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series:
     """Return "highest" or "lowest" for each score that is the best among models with the same settings, else "".
 
-    Layers are never ranked against each other, since the best layer must not be chosen on test.
+    Only some analyses and metrics are ranked, and only where at least two models have a score. Layers are never ranked
+    against each other, since the best layer must not be chosen on test.
     """
     marks = pd.Series("", rows.index, object)
-    # Models are ranked in an analysis that has a grid in the report's findings, or that scores on other languages.
+    # Models are ranked in an analysis that has a grid in the report's opening section (`finding`), or that trains on
+    # one language and scores on others (`source`).
     ranks_models = declaration.finding or declaration.source
     if not ranks_models or "model" not in rows:
         return marks
@@ -105,7 +107,7 @@ def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series
 
     rivals = rows.groupby(keys, dropna=False)["value"]
     metrics = list(rows["metric"].unique())
-    # `compared` gives the metrics that `compare` tests by default.
+    # `compared` gives the metrics that `probestore compare`, which runs paired tests, tests by default.
     is_ranked = rows["metric"].isin(declaration.compared(metrics)) & (rivals.transform("count") > 1)
     lower_is_better = rows["metric"].isin([name for name in metrics if declaration.metric(name).lower_is_better])
     marks[is_ranked & ~lower_is_better & (rows["value"] == rivals.transform("max"))] = "highest"

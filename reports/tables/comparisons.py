@@ -22,12 +22,13 @@ _PAIRED_COLUMNS = {"pooling": "pooling", "layers": "layer", "train_sentences": "
 
 def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Lay out the rows from `api.compare` for reading, with a row for each test."""
+    # Under cross-validation each fold chooses its own best layer, so a side may get a layer such as "4/7".
     rows = with_fold_layers(rows)
     rows = with_fold_layers(rows, "other_")
     rows = with_display_names(rows, declaration)
     if "against" in rows:
         rows["against"] = [_label_opponent(name, declaration) for name in rows["against"]]
-    # The column `train_sentences` gives both sides' sizes instead.
+    # `TRAIN_SAMPLE` is the size of a sample of train. The column `train_sentences` gives both sides' sizes instead.
     rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")
 
     table = rows.filter(_choose_key_columns(rows, declaration))
@@ -49,7 +50,7 @@ def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFra
 
 
 def _label_opponent(name: str, declaration: Declaration) -> str:
-    """Return the label for what a model was tested against. The report's findings name a baseline by its metric."""
+    """Return the label for what a model was tested against. A baseline may be given as its metric's name."""
     return label_for(name, declaration) if declaration.is_baseline(name) else name
 
 
@@ -58,7 +59,7 @@ def _choose_key_columns(rows: pd.DataFrame, declaration: Declaration) -> list[st
     columns = ["model", "against" if "against" in rows else "other_model"]
     columns += [dimension.name for dimension in declaration.places]  # Where it was scored, such as the language.
     columns += ["members", "other_members"]  # The models of a side that is a mean over several.
-    columns += [dimension.name for dimension in declaration.dimensions if dimension.optional]
+    columns += [dimension.name for dimension in declaration.dimensions if dimension.optional]  # Such as `folds`.
     columns += varying_columns(rows, declaration.variants)  # Such as the corpus and the pooling.
     return list(dict.fromkeys(columns))
 

@@ -34,13 +34,14 @@ from probestore.reports.warning_groups import list_row_warnings
 def grid_table(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Lay out one task's main metric, with intervals, from the results at its best layers.
 
-    There is a row for each model and a column for each language. If the analysis's `Finding` says so, models are the
-    columns instead, with general multilingual ones before community-centred ones, as in Tables 4 and 5 of "The Less the
-    Merrier?".
+    There is a row for each model and a column for each language. If the analysis's `Finding`, its layout for this
+    grid, says so, models are the columns instead. General multilingual models come before community-centred ones, which
+    were made for particular languages, as in Tables 4 and 5 of "The Less the Merrier?".
     """
     declaration = declaration or declaration_of(best)
     finding = declaration.finding or Finding("")
     metrics = finding.metrics or headline_metrics(best, declaration)[:1]
+    # Under cross-validation each fold chooses its own best layer, so a row may get a layer such as "4/7".
     rows = with_fold_layers(best)[best["metric"].isin(metrics)]
     rows = with_display_names(sort_by_model_kind(rows), declaration)
 
@@ -75,6 +76,7 @@ def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bo
         ):
             always_shown.append(dimension.name)
 
+    # The columns that say where a model was scored, such as the language.
     places = [name for name in always_shown if name != "model" and name not in declaration.variants]
     if models_across:
         across = "model"

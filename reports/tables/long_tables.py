@@ -33,9 +33,11 @@ _TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest
 def summary_table(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Lay out the headline metrics, with a row for each model, language, layer and split.
 
-    The first metric, and any that is declared `with_interval`, show their 95% intervals.
+    The first metric, and any that is declared `with_interval`, show their 95% intervals. Where the results have them,
+    columns follow for a metric at its own best layer, and for the strongest baseline that needs no model.
     """
     declaration = declaration or declaration_of(results)
+    # Under cross-validation each fold chooses its own best layer, so a row may get a layer such as "4/7".
     results = with_fold_layers(results)
     metrics = headline_metrics(results, declaration)
     rows = with_display_names(sort_by_model_kind(results[results["metric"].isin(metrics)]), declaration)
@@ -66,7 +68,8 @@ def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[s
         name = dimension.name
         if name == "layer":
             continue
-        # An analysis whose grid has `models_across` contrasts general models with community-centred ones.
+        # An analysis whose grid has `models_across` contrasts general multilingual models with those made for
+        # particular languages. The column `model_kind` says which a model is.
         if name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying_columns(rows, ["model_kind"])
         # `beside` is set for the second member of a pair, such as `other_model`, which reads `SAME` where it equals the
@@ -116,7 +119,7 @@ def _make_peak_rows(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFram
 
 def _make_trivial_baseline_rows(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Make a row with a cell for each result's strongest baseline that needs no model and has no column of its own."""
-    main_metric = declaration.main_metric(set(results["metric"]))
+    main_metric = declaration.main_metric(set(results["metric"]))  # The first that has baselines, such as accuracy.
     baselines = [declaration.metric(name) for name in declaration.metric(main_metric).baselines]
     trivial_names = [baseline.name for baseline in baselines if baseline.model_free and not baseline.headline]
     rows = results[results["metric"].isin(trivial_names)].sort_values("value", ascending=False, kind="stable")

@@ -1,4 +1,4 @@
-"""Build the report's figures of the statistics that extraction recorded about tokenizers and corpora.
+"""Build the report's figures of the statistics about tokenizers and corpora that are stored with hidden states.
 
 - A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results.
 - A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.

@@ -23,7 +23,7 @@ from probestore.store.query import Reader
 
 @build_blocks.register
 def beside_probe_blocks(view: BesideProbe, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield the curves of both scores by layer, and a table of them at every layer."""
+    """Yield the curves of both scores by layer, and a table of them, unless there is no store to read probes from."""
     inputs.require_columns(OF.name, "model", "language", "layer")
     if inputs.store is None:
         return

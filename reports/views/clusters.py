@@ -3,7 +3,7 @@
 - A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results.
 - A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
 - A *group* is a named set of languages that were clustered together.
-- A *stray* is a sentence that fell in another language's cluster.
+- A *stray* is a sentence that fell in another language's cluster. A cluster belongs to its best-matching language.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _CLUSTERING_KEYS = ["corpus", "group", "model", "pooling"]  # The columns that t
 
 @build_blocks.register
 def clusters_blocks(view: Clusters, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield each clustering's confusion matrix with its languages' scores, and a sample of misplaced sentences."""
+    """Yield each clustering's confusion matrix with its languages' scores, and strays if text may be shown."""
     confusions = inputs.read_table("confusion", best=True)
     if confusions is None:
         return

@@ -19,7 +19,7 @@ from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
 @build_blocks.register
 def maps_blocks(view: Maps, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield the maps, the family trees, the counts, the list of languages, and any notes on how codes were placed."""
+    """Yield the maps, the family trees, the counts, the list of languages, and any notes on doubtful language codes."""
     maps = _make_map_panels(inputs.read_table("countries"), inputs.read_table("shapes"))
     yield Block(
         "Maps", "Covered languages in each country: their number, and their share of its living languages.", maps
@@ -38,7 +38,7 @@ def maps_blocks(view: Maps, inputs: ViewInputs) -> Iterator[Block]:
     yield table_block("Seen and unseen", "Every language that one of the models covers.", table)
 
     # `note` says if Glottolog, the catalogue of languages, lacks a language or has it as extinct or as a dialect, or if
-    # one of its varieties stands in for it. Otherwise it is "".
+    # one of the language's varieties stands in for the whole language. Otherwise it is "".
     with_notes = with_display_names(languages[languages["note"] != ""].drop(columns="language"))
     if len(with_notes):
         table = with_notes[[*varying_columns(with_notes, ["model"]), "name", "note"]].rename(columns=label_for)

@@ -1,8 +1,8 @@
 """Build the report's figures of what a probe got right and wrong on test, at its best layer.
 
 - A *fit* is a stored result that holds one seed's predictions, and not a fitted model.
-- A stored result's `slot` holds its model, language and so on, with columns such as `folds` in `slot.own`. Its `notes`
-  are facts kept beside its tables.
+- A stored result's `slot` holds its model, language and so on. `slot.own` has `folds` if the result was
+  cross-validated. A result's `notes` are facts kept beside its tables.
 - A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results.
 - A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
 - A `Repository` reads the store, the folder of hidden states and results.

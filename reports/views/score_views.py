@@ -35,12 +35,17 @@ def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:
     """Return whether a warning says that some rows are at the last layer analysed, and not at the one intended."""
     if "warning" not in best:
         return False
+    # `says` checks whether a text includes that warning: there is no dev split to choose a layer by, or the model's
+    # own last layer was not analysed.
     return any(NO_DEV.says(text) or NOT_LAST.says(text) for text in best["warning"].unique())
 
 
 @build_blocks.register
 def layer_curves_blocks(view: LayerCurves, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield the curves by layer: first averaged over languages, if there are several, and then for each language."""
+    """Yield the curves by layer: first averaged over languages, and then for each language.
+
+    The average is drawn only if `view.mean` asks for it, and the results are by language and have several languages.
+    """
     if "layer" not in inputs.results or "model" not in inputs.results:
         return
     metrics = inputs.metrics(view.metrics)
@@ -119,7 +124,7 @@ def breakdown_blocks(view: Breakdown, inputs: ViewInputs) -> Iterator[Block]:
 
 @build_blocks.register
 def source_by_target_blocks(view: SourceByTarget, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield a block with a heat map of source by target languages for each model and metric."""
+    """Yield a block with a heat map, for each model and metric, of languages trained on by languages scored on."""
     inputs.require_columns("source", "language")
     panels = []
     for options, rows in inputs.split_by_variant(inputs.best, "model"):

@@ -73,8 +73,9 @@ def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
         inputs = replace(inputs, results=results, best=_name_other_model_by_relation(inputs.best, versions))
     declaration = inputs.declaration
     best = _select_checkpoints(inputs.best)
+    # `declaration.panel` is not a block's panel, but the dimension whose values each get a small plot in one chart.
     panel_columns = [declaration.panel.name] if declaration.panel else []
-    # Any other places get menus, such as the language that a transferred probe is scored on. A place such as
+    # Any other places get menus, such as the language scored on, where a probe was trained on another. A place such as
     # `other_layer`, the second member of a pair (marked by `beside`), gets no menu.
     menu_columns = [place.name for place in declaration.places if place.name not in panel_columns and not place.beside]
 

@@ -3,6 +3,8 @@
 `inputs` holds that analysis's results. A *block* is a numbered figure of the report. Its menus choose among its
 *panels*, each a chart or a table. A *variant* is one setting of the dimensions that the report offers in menus, such as
 the corpus and the pooling.
+
+`--train-sentences` repeats an analysis on samples of the train split, of the sizes given.
 """
 
 from collections.abc import Iterator

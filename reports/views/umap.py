@@ -140,8 +140,8 @@ def _pack_points(points: pd.DataFrame, sentence_texts: pd.DataFrame | None) -> d
 
     - `sentences`: each sentence once, with its language, its id and, if `sentence_texts` is given, its text.
     - `members`: lists of indices into `sentences`. Pictures that have the same sentences share one list.
-    - `views`: for each picture, its `model` and `layer`, the index of its `members`, and `xy`, which has the points'
-      coordinates as little-endian 16-bit integers in base64.
+    - `views` (the scripts' word for pictures): for each picture, its `model` and `layer`, the index of its `members`,
+      and `xy`, which has the points' coordinates as little-endian 16-bit integers in base64.
     """
     sentences = _list_sentences(points, sentence_texts)
     sentence_index = pd.MultiIndex.from_frame(sentences[_SENTENCE_KEYS])
