@@ -50,6 +50,7 @@ def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[st
             warn(refusal)
             continue
         try:
+            # Find any base model that provides its tokenizer or configuration, as for a LoRA adapter.
             located = kind.locate(repository=None, with_weights=False)
             rows += _audit_tokenizer(declaration.name, located.model, splits)
         except ProbestoreError as error:

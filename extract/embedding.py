@@ -69,6 +69,7 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     layers = extractor.layers(study)
     # Any tokenizer file or language tag that this text needs in place of the default.
     tokens = extractors.tokens_for(blocks.sentence_texts(table, unit), language)
+    # The pooling that a query of the store gets by default. It depends on whether the model is causal (`decoder`).
     pooling = usual_pooling(extractor.poolings(unit, study), unit, extractor.model_info.decoder)
     request = VectorRequest([pooling], layers, "float32")
     encoder = extractor.load(layers[-1], precision.starting_precision(study.precision))
@@ -148,7 +149,7 @@ def _choose_model(study: Study, repository: Repository) -> Model:
 def _argument_for_stored_model(name: str, repository: Repository) -> str:
     """Return the value of `--model` that loads a stored model again: its hub id, or NAME=PATH."""
     weights = repository.weights_of(name)[0]
-    if not weights.kind.is_extracted:
+    if not weights.kind.is_extracted:  # Its vectors were made elsewhere, and stored by `import-vectors`.
         raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
     if weights.folder == IN_MEMORY:
         raise ProbestoreError(
@@ -167,13 +168,14 @@ def _was_normalised(model: Model, repository: Repository) -> bool:
 def _choose_precision(
     extractor: Extractor, encoder: Encoder, sample: Sample, request: VectorRequest, repository: Repository
 ) -> None:
-    """Change the encoder to the fastest precision that agrees with fp32 on a sample of the texts."""
-    candidates = encoder.list_narrow_precisions()
+    """Change the encoder, which runs the model, to the fastest precision that agrees with fp32 on the sample."""
+    candidates = encoder.list_narrow_precisions()  # The fast 16-bit types, or None if there is nothing to choose.
     if candidates is None or extractor.weights is None:
         return
     weights_by_name = repository.versions.current_models | {extractor.name: extractor.weights}
-    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)  # The reason, or "" if there is none.
-    # With `is_trial`, an overflow stays in the vectors, and does not make the encoder start over.
+    # Why 16 bits would blur a comparison with a nearly equal model, such as its next checkpoint, or "".
+    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)
+    # With `is_trial`, an overflow stays in the vectors, and does not make the encoder retry in a wider type.
     checks = {"these texts": partial(samples.named_matrices, encoder, [sample], replace(request, is_trial=True))}
     chosen = precision.choose_precisions(extractor.name, candidates, encoder.set_precision, checks, fp32_because)
     encoder.set_precision(chosen["these texts"])

@@ -50,7 +50,10 @@ def set_default_variable(name: str, value: str) -> None:
 
 
 def forbid_hub_kernels() -> None:
-    """Keep transformers from downloading compiled code until the call ends, unless USE_HUB_KERNELS asks for that."""
+    """Keep transformers from downloading compiled code until the call ends, unless USE_HUB_KERNELS asks for that.
+
+    A *kernel* is a compiled routine, such as a fast attention, that transformers can fetch from the Hugging Face Hub.
+    """
     set_default_variable("USE_HUB_KERNELS", "0")
     from transformers.integrations import hub_kernels
     from transformers.utils import ENV_VARS_TRUE_VALUES

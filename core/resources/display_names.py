@@ -38,7 +38,9 @@ def use_display_names(root: Path) -> Iterator[None]:
     repository = Repository(root)
     versions = repository.versions  # The store's record of which weights each model's name stands for.
     models = list(versions.models)
-    if not models:  # Take the names from the stored vectors instead.
+    # That record is a file of its own, and reads as empty if the store lacks the file. The names then come from the
+    # stored vectors. A group is one model's vectors for one split.
+    if not models:
         models = [group.model for group in repository.groups()]
     # A series, which is the checkpoints of one training run, is shown under a name too.
     series_names = [versions.lineage(model).series for model in models]
@@ -67,7 +69,11 @@ def _choose_distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> 
 
 
 def _shorten_name(model: str, labels: Mapping[str, str]) -> str:
-    """Return a model's label if it has one, or else its name without the hub owner and with a short commit hash."""
+    """Return a model's label if it has one, or else its name without the hub owner and with a short commit hash.
+
+    `labels` has the study files' labels by model. `hub_id` expands a built-in short name such as `xlm-r`, and
+    `parse_step` finds the training step in a name such as `checkpoint-500`.
+    """
     label = labels.get(hub_id(model)) or built_in_label(model)
     if label:
         return label

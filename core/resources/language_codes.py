@@ -115,7 +115,7 @@ def iso_code(name: str) -> str | None:
 def variety_code(name: str) -> str | None:
     """Return one code for a language however it is written: `sw`, `swa`, `swh_Latn` and `Swahili` all give `swh`.
 
-    This is `iso_code`, with a macrolanguage replaced by its standard variety.
+    This is `iso_code`, with a macrolanguage replaced by its standard variety. Any script or Glottocode is ignored.
     """
     code = iso_code(name)
     if not code:

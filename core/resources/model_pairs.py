@@ -59,6 +59,7 @@ def find_first_checkpoint(model: str, weights_by_model: Mapping[str, Weights]) -
 
 def find_base_model(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     """Return the stored model that `model` was trained from, or "" if there is none."""
+    # `known_base` looks the base up in the catalogue of built-in models.
     base = weights_by_model[model].lineage.base or known_base(weights_by_model[model].source)
     if not base or base in weights_by_model:
         return base

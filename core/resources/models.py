@@ -42,7 +42,7 @@ class Model:
         A hub id with any @REVISION, an absolute folder, `openai:` followed by a service's model, or `IN_MEMORY`,
         which stands in for the path of a model that was given as a Python object.
     kind
-        A label for how it was trained, which reports show beside its scores.
+        A label for how it was trained, such as "general" or "community", which reports show beside its scores.
     max_length
         A limit on the tokens of one input, if its files do not state the right one.
     tokenizer
@@ -206,7 +206,7 @@ def _inherited_languages(base: str) -> list[str]:
 
 
 def is_path(text: str) -> bool:
-    """Return whether `text` must be a place on disk, and cannot be a hub id."""
+    """Return whether `text` is a path and not a hub id: it exists, starts with . ~ or /, or has several slashes."""
     return text.startswith((".", "~", "/")) or _without_revision(text).count("/") > 1 or Path(text).exists()
 
 
@@ -251,8 +251,8 @@ def source_of_base(base: str, tables: ModelTables) -> str:
 def find_model_table(name: str, tables: ModelTables) -> dict[str, Any]:
     """Return a copy of the study's `[model.NAME]` table for a model, without `steps`. It is empty if there is none.
 
-    `steps` lists a training run's checkpoints, which `series.py` expands. ID@REVISION takes the table of ID, without
-    its `path`, unless it has a table itself.
+    `steps` lists a training run's checkpoints, which `series.py` expands. If ID@REVISION has no table of its own, the
+    table of ID is returned, less that table's `path`.
     """
     tables_by_id: dict[str, Mapping[str, Any]] = {}
     for table_name, table in tables.items():
@@ -312,7 +312,11 @@ def build_model(name: str, source: str, tables: ModelTables) -> Model:
 
 
 def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, Any]:
-    """Return a copy of the study's table for a model. A folder given without NAME= may use the table of its name."""
+    """Return a copy of the study's table for a model, or {} if there is none.
+
+    A folder given without NAME= may use the table named after the folder, such as `[model.best]` for `runs/best`. It
+    does not if that table has a `path`: the table then describes the model at that path, which may be another.
+    """
     facts = find_model_table(name or source, tables)
     if facts or name or not Path(source).is_dir():
         return facts
@@ -321,7 +325,11 @@ def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, 
 
 
 def _require_recorded_place(name: str, source: str) -> None:
-    """Raise if `source` is a store's placeholder: for a hidden or overwritten folder, or for a model in memory."""
+    """Raise if `source` is a placeholder that a store recorded instead of a model's path.
+
+    A path is *hidden* behind a placeholder if `probestore copy` kept it out of a copied store, or if the folder has
+    since been overwritten with other weights. A model that was given as a Python object never had a path.
+    """
     if is_hidden(source):
         raise ProbestoreError(f"The store does not say where the model {name} is. Give its folder as {name}=PATH.")
     if source == IN_MEMORY:
@@ -372,7 +380,9 @@ def resolve_model(name: str, present: Sequence[str]) -> str:
 def coverage_mark(training: Training, language: str) -> str:
     """Return whether a model was trained on a language: `seen`, `base-only` or `unseen`, or "" if that is unknown.
 
-    `base-only` means that only the model that it was adapted from saw the language.
+    `base-only` means that only a model that it was adapted from saw the language. Languages are compared by ISO 639-3
+    code. A script or a dialect's suffix is ignored, so `arb_Latn` is seen if `arb_Arab` is. A code that covers several
+    languages stands for the standard one only: `ara` (Arabic) matches `arb` (Standard), but not `arz` (Egyptian).
     """
     code = variety_code(language)
     if code is None or not training.languages:

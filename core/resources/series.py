@@ -53,6 +53,8 @@ def expand_model_argument(argument: str | LoadedModel, tables: ModelTables) -> l
     """Return the models that one `--model` stands for. `tables` are the study's `[model.NAME]` tables.
 
     Checkpoints come in the order of their steps. Those that are still being written are left out, with a warning.
+
+    A folder that has weights of its own is one model, even if it also holds checkpoints.
     """
     if isinstance(argument, LoadedModel):
         return [parse_model(argument, tables)]

@@ -53,14 +53,14 @@ def find_models_to_delete(repository: Repository, text: str, stored: Collection[
         return [text]
     versions = repository.versions
     checkpoints = versions.members(text)
-    # A removed model's name may now match other models, as `run` matches the checkpoints of a series `run` once the
-    # single model `run` is gone. Repeating the command must not delete those.
+    # `retired` has the names of removed models that now match other models, as `run` matches the checkpoints of a
+    # series `run` once the single model `run` is gone. Repeating the command must not delete those checkpoints.
     if text in versions.retired:
         example = f", such as {shlex.quote(f'{text}/*')} for the series" if checkpoints else ""
         raise ProbestoreError(f"The model {text} has been removed. To delete another, give its own name{example}.")
     if checkpoints:
         return checkpoints
-    if hub_id(text) in stored:
+    if hub_id(text) in stored:  # `hub_id` expands a built-in short name, such as `xlm-r`.
         return [hub_id(text)]
 
     _, source = split_name_and_source(text)
@@ -79,7 +79,7 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
     """Return the model that was extracted from the folder `text`, and never another model of the same name.
 
     Return `text` itself if no model came from there. Raise if one did, but other weights have since been extracted
-    under its name, as when `b/best` follows `a/best`.
+    under that model's name. A model is named after its folder, so `a/best` and a later `b/best` are both `best`.
     """
     explicit_name, location = split_name_and_source(text)
     folder = Path(location).expanduser().resolve()

@@ -35,8 +35,8 @@ class CorpusNeeds:
     needs_train
         Whether a probe will be trained on each language's own training split.
     loads_every_unit
-        Whether to load each unit that the corpus has, and to treat any column as labels. This is for importing vectors
-        with no task named, since they may later serve any task.
+        Whether to load each unit that the corpus has, and to treat any column as labels. This is for vectors that were
+        made elsewhere and are imported with no task named, since they may later serve any task.
     """
 
     request: ReadRequest

@@ -96,7 +96,7 @@ def _is_in_train(texts: pd.Series, train_texts: pd.Series) -> pd.Series:
 
 def _measure_label_shift(labels: pd.Series, train_labels: pd.Series) -> _LabelShift:
     """Return how far a split's labels are from train's, whether they are classes or quantities."""
-    if is_quantity(train_labels.unique()):
+    if is_quantity(train_labels.unique()):  # Numbers that include fractions, or are too many to be classes.
         return _measure_quantity_shift(labels, train_labels)
     return _measure_class_shift(labels, train_labels)
 

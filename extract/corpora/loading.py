@@ -89,11 +89,12 @@ class Split:
     train
         The same language's training table. None if this is that table, or if there is none.
     text_hashes
-        By name, the hash of the text of each split that the language has, even one that was not asked for.
+        By the split's name, the hash of the text of each split that the language has, even one that was not asked for.
     documents
         The name of each sentence's document, or NaN where it is not known.
     positions
-        Each row's position among all the rows of the files in `file_sizes`. Imported vectors come in that order.
+        Each row's position among all the rows of the files in `file_sizes`. Vectors that were made elsewhere, for
+        `import-vectors`, come in that order.
     file_sizes
         The size of each of the corpus's files, in all languages.
     tree_fault

@@ -40,8 +40,8 @@ class ParsedText:
     is_plain_text
         Whether the file has just a sentence on each line. Its lines may then be translations of another file's.
     positions
-        By unit, each row's position among all the corpus's rows as they were read. Imported vectors come in that
-        order. `pieces.number_rows` fills this in.
+        By unit, each row's position among all the corpus's rows as they were read. Vectors that were made
+        elsewhere, for `import-vectors`, come in that order. `pieces.number_rows` fills this in.
     tree_faults
         By sentence number, why that sentence's dependency tree cannot be used.
     """

@@ -34,8 +34,8 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
         corpus = BUILT_IN_PROMPTS
     _check_prompts(table, path)
 
-    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code. So are `swa` and its standard
-    # variety `swh`, which both take whichever code comes first.
+    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code. So are `swa` (any Swahili)
+    # and `swh` (Standard Swahili), which `variety_code` equates. Both take whichever code comes first in the table.
     codes = table["language"].map(iso_code)
     table["language"] = codes.groupby(table["language"].map(variety_code)).transform("first")
     categories = table[["category"]].copy()

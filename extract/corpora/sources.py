@@ -63,7 +63,7 @@ class CorpusSource:
         if isinstance(self.settings.data, LoadedData):  # DataFrames or data sets, given from Python.
             return list(self._read_in_memory(self.settings.data))
         source = self.settings.source
-        # These are the saved settings of an earlier call that was given a DataFrame or a data set. They do not hold it.
+        # The settings were saved by an earlier call that was given a DataFrame or a data set. They lack the data.
         if source == IN_MEMORY:
             raise ProbestoreError(
                 f"{self.settings.name} was given in memory. Repeat that call, or give --data its file."
@@ -109,6 +109,7 @@ class CorpusSource:
                 continue
             for file, split in zip(files, splits, strict=True):
                 yield self._read_data_file(file, language, split)
+            # `compares_languages` means that an analysis needs sentences but no labels.
             if "train" not in splits and not self.request.compares_languages:
                 # Train was not asked for. It is read only for statistics, such as test's overlap with it, so a failed
                 # download is no error.

@@ -111,7 +111,7 @@ def choose_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) 
     tables = collect_tables(pieces)
     updated_tasks = []
     for task in tasks:
-        if task.labels_decide:
+        if task.labels_decide:  # The task has no fixed metric.
             task = column_tasks.with_metric_of(task, _iterate_labels(tables, task.column), corpus)
         updated_tasks.append(task)
     return updated_tasks
@@ -141,7 +141,8 @@ def find_supported_tasks(
 ) -> list[Task]:
     """Return the tasks that one language's pieces have labels for, each with its unit settled.
 
-    Raise if only some of the pieces have a built-in task's labels, or if none has and the tasks `are_required`.
+    Raise if only some of the pieces have a built-in task's labels, or if none has a task's labels and the tasks
+    `are_required`, as they are when the user named them. `study` is the run's settings.
     """
     supported = []
     for task in tasks:
@@ -153,7 +154,7 @@ def find_supported_tasks(
         # A user's own task may read a rare CoNLL-U feature, so it is kept even if one split lacks the column.
         is_user_task = task.is_column or task.name in study.task  # `study.task` has the tasks that the user defined.
         if unit and (is_user_task or not unlabelled_pieces):
-            # This raises if the task needs a further column that the corpus lacks.
+            # This raises if the task needs a further column, such as one to select words by, that the corpus lacks.
             column_tasks.with_columns_among(task, list_label_columns(pieces), pieces[0].origin)
             supported.append(task.with_default_unit(unit))
         elif unlabelled_pieces:

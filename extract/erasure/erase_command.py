@@ -38,7 +38,11 @@ class _EraseStep(Step):
 
 
 class Erase(ModelCommand[_EraseStep]):
-    """Erase each of a study's word tasks from each of its models. `erasing` is the analysis with its settings."""
+    """Erase each of a study's word tasks from each of its models. `erasing` is the analysis with its settings.
+
+    `failures` collects a message for each corpus or task that cannot be used, and `missing(step)` lists the step's
+    results that are not yet stored. Both come from `ModelCommand`.
+    """
 
     name = "erase"
 
@@ -78,6 +82,7 @@ class Erase(ModelCommand[_EraseStep]):
     def plan(self, model: ModelToRun) -> list[_EraseStep]:
         """Return a step for each task and language. Raise if the model has no output layer to predict tokens with."""
         revision = model.weights.revision
+        # `with_languages` adds the training languages from the model's card. The head is the output layer.
         source = replace(model.source, model=model.kind.with_languages(revision), with_head=True)
         require_head(source)
         model_info = inspect_model(source.model, revision, source.config, model.tokenizing.loaded)
@@ -111,14 +116,17 @@ class Erase(ModelCommand[_EraseStep]):
                 yield from self._measure_until_done(model, replace(step, results=results), advance)
 
     def _measure_until_done(self, model: LanguageModel, step: _EraseStep, advance: Advance) -> Iterator[Computed]:
-        """Compute a step's results. If the model runs out of memory or overflows, go on with those that remain."""
+        """Compute a step's results. If the model runs out of memory or overflows, go on with those that remain.
+
+        In either case the model raises `StartOver`, if it can try again with other settings, such as a wider precision.
+        """
         while remaining := self.missing(step):
             recover: Callable[[], object] | None = None
             try:
                 yield from _measure(step.job, model, remaining, advance)
                 return
             except StartOver as start_over:
-                recover = start_over.before_retry  # Any function that reloads the model.
+                recover = start_over.before_retry  # A function that reloads the model, or None.
             if recover:  # Outside the handler, where the error's traceback no longer holds the old weights.
                 recover()
 

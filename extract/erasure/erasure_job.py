@@ -58,7 +58,7 @@ class ErasureJob:
         settings = self.model_settings | self._tokens.as_identity()
         settings["task"] = self.data.task.identity
         settings["data"] = [self.data.fingerprint(name) for name in SPLITS]  # Hashes of the text and labels.
-        study_layers = self.source.study.layers
+        study_layers = self.source.study.layers  # None means all. `depth` is the model's number of layers.
         layers = [layer for layer in range(self.model_info.depth) if study_layers is None or layer in study_layers]
         results = []
         for seed in range(self.erasing.seeds):
@@ -70,8 +70,9 @@ class ErasureJob:
     def _choose_result(self, repository: Repository, key: Slot, settings: dict[str, Any]) -> Result:
         """Return the result for the requested precision. Under `auto`, it may be the one for fp32.
 
-        That is so in two cases. Either only the fp32 result is stored, or the stored `auto` result ran in 16 bits and
-        the model now needs fp32, as it does once it is to be compared with a nearly equal model.
+        `auto` runs a model in 16 bits if that agrees with fp32 on a few inputs. It takes the fp32 result in two cases.
+        Either only that result is stored, or the stored `auto` result ran in 16 bits and the model now needs fp32
+        (`source.fp32_reason`), as it does once it is to be compared with a nearly equal model.
         """
         precision = self.source.study.precision
         as_requested = self.erasing.fits.cell(key, settings=settings | {"precision": precision})
@@ -171,11 +172,11 @@ class ErasureJob:
         data = self.data
         sentence_counts = {name: int(data.splits[name].table["sentence"].max()) + 1 for name in SPLITS}
         return LossNotes(
-            labels=data.fingerprint("test"),
+            labels=data.fingerprint("test"),  # A hash of test's text and labels.
             label_parts=data.column_fingerprints("test"),
-            credit=data.test.credit,
+            credit=data.test.credit,  # A built-in corpus's authors and licence.
             train=data.fingerprint("train"),
-            scored_on=data.scored_on,
+            scored_on=data.scored_on,  # A hash of dev and test together.
             train_sentences=sentence_counts["train"],
             facts=training_facts(self.source.model.training, data.test.language),
             sentences=sentence_counts,

@@ -119,10 +119,10 @@ class Finetune(ModelCommand[_FinetuneStep]):
         with lock(self._out, step.default_folder.name):
             folder = self._folder_for(step)
             # There is nothing to compute if the model had only been moved to `.earlier/` to make room for another
-            # run's, or if another process finished this run while this one waited for the lock.
+            # run's (`restore` moves it back), or if another process finished this run during the wait for the lock.
             if folder.restore() and result.is_done(self.repository.path):
                 return
-            tokens = Tokens.from_identity(result.settings)  # As `_plan_result` chose them.
+            tokens = Tokens.from_identity(result.settings)  # The tokenizer file and language tag, if any.
             predictions = self._train_and_predict(model, tokens, step.data, folder)
             yield Computed(result, {result.part: predictions}, _make_notes(model, step.data))
             shutil.rmtree(folder.workspace, ignore_errors=True)  # The result has been stored by now.
@@ -130,7 +130,10 @@ class Finetune(ModelCommand[_FinetuneStep]):
     def _train_and_predict(
         self, model: ModelToRun, tokens: Tokens, data: LabelledWords, folder: ModelFolder
     ) -> pd.DataFrame:
-        """Train and save a tagger, or load the one in `folder`. Return its predictions on dev and test."""
+        """Train and save a tagger, or load the one in `folder`. Return its predictions on dev and test.
+
+        `folder.workspace` is a temporary folder for the training's checkpoints.
+        """
         from probestore.extract.finetuning.tagger import Tagger  # This imports torch.
 
         is_trained = folder.restore()
@@ -205,6 +208,7 @@ def _find_latest_run(runs: list[StoredResult], key: Slot, settings: Mapping[str,
 
 def _make_notes(model: ModelToRun, data: LabelledWords) -> TaggerNotes:
     """Return the facts to store beside a tagger's predictions."""
+    # `with_languages` adds the training languages from the model's card, if they are not known.
     training = model.kind.with_languages(model.weights.revision).training
     return TaggerNotes(
         metric=data.task.metric.key,

@@ -29,7 +29,7 @@ class ModelFolder:
 
     @property
     def workspace(self) -> Path:
-        """A hidden folder beside `path` for training's checkpoints, from which an interrupted run goes on."""
+        """A folder `.NAME.HASH` beside `path` for training's checkpoints, from which an interrupted run goes on."""
         return self.path.with_name(f".{self.path.name}.{digest(self.run_address)}")
 
     @property

@@ -3,6 +3,9 @@
 `analysis/analyses/generation.py` holds the settings, and afterwards scores the stored text. This is the simplest
 `ModelCommand`, and the one to copy for a new command. `extract/jobs/runner.py` calls its methods, and says what else a
 new command takes.
+
+A *study* is the command's settings. A *result* is a folder of tables in the *store*, which a `Repository` reads and
+writes, and its *address* is its path there. A model's `kind` is what it can do as a checkpoint or as a web service.
 """
 
 from collections.abc import Mapping, Sequence
@@ -59,6 +62,7 @@ class Generate(ModelCommand[_GenerateStep]):
             key = Slot(
                 corpus=row["corpus"], model=model.name, language=row["language"], own={"id": digest(row["prompt"])}
             )
+            # `fits` is the kind of result that holds generated text, and `cell` describes one such result.
             result = self._sampling.fits.cell(key, settings=settings | {"category": row["category"]})
             results.append(result)
             prompt_by_address[result.address] = row
@@ -68,6 +72,7 @@ class Generate(ModelCommand[_GenerateStep]):
         """Load the model, and yield a table of continuations for each prompt that the store lacks."""
         rows = [step.prompt_by_address[result.address] for result in missing]
         continuations = model.kind.sample(model.source, [row["prompt"] for row in rows], self._sampling)
+        # `with_languages` adds the training languages from the model's card, if they are not known.
         training = model.kind.with_languages(model.weights.revision).training
         with progress(f"Generating with {model.name}", len(missing)) as advance:
             for result, row, texts in zip(missing, rows, continuations, strict=True):

@@ -7,6 +7,8 @@ checks them first, and then builds these.
 
 Importing other vectors under the same name makes a new version of that import. The store shows only the *current*
 version. Any other is *set aside*: hidden, until `prune` deletes it. An `Update` lists what a command makes current.
+
+A *group* is the stored vectors of one split. Its *pooling*, such as `mean`, is only a label for imported vectors.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,7 +36,7 @@ class ImportEncoder(Encoder):
         self._source = source
         self._layers = layers
         self._matched_splits = matched_splits
-        self.depth = layers[-1] + 1
+        self.depth = layers[-1] + 1  # As for a model whose layers run from 0 to the last of these.
         self.dim = source.dim
         self.machine = Machine(device="", precision="")
 
@@ -84,7 +86,7 @@ class ImportJob(Job):
         return self.layer_numbers
 
     def _new_group(self, pooling: str) -> Group:
-        """Describe the split's stored vectors. `identity` is hashed into their path, so new values get a new one."""
+        """Describe the split's stored vectors. `identity` is hashed into their path, so new values get a new path."""
         group = super()._new_group(pooling)
         return replace(group, identity=group.identity | {"values": self.values_hash}, dtype=self.dtype)
 
@@ -110,7 +112,10 @@ class ImportExtraction(Extraction):
         return replace(super()._update_for(jobs), imports=hashes_by_import)
 
     def _update_for_first_write(self, job: Job) -> Update:
-        """Make only the text and the labels current. The vectors wait until `run` has written all the splits."""
+        """Make only the text and the labels current. The vectors wait until `run` has written all the splits.
+
+        An ordinary extraction makes a job's model current as soon as the job first writes.
+        """
         return replace(self._update_for([job]), models={}, imports={})
 
     def run(self, jobs: Sequence[Job]) -> None:

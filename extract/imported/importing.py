@@ -55,7 +55,7 @@ def import_vectors(
     Nothing is written unless every vector can be used. `study` names the corpus. The other parameters are those of
     `api.import_vectors`.
     """
-    if is_baseline_name(name):
+    if is_baseline_name(name):  # The baselines are untrained networks, which are stored for comparison.
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
     source = _open_source(vectors)
     layer_numbers = _number_layers(layers, source.depth)
@@ -212,8 +212,8 @@ def _require_finite(
 def _hash_whole_source(source: VectorSource, matched_splits: Sequence[MatchedSplit]) -> str:
     """Return a hash of all the given vectors if `--split` takes only some of them, and otherwise "".
 
-    With it, splits that are imported one at a time, such as train and later test, count as one import only if they
-    were chosen from the same vectors.
+    With this hash, splits that are imported one at a time, such as train and later test, count as one import only if
+    they were chosen from the same vectors. It is also "" under `--max-train-sentences`.
     """
     settings = matched_splits[0].split.settings
     has_spare_rows = source.row_count != sum(len(matched.rows) for matched in matched_splits)

@@ -86,7 +86,8 @@ class ArrayVectors:
             # `positions` numbers a split's rows among all that were read, before any were chosen or divided.
             if self._row_counts == self._expected_row_counts(unit_splits[0]):
                 return [MatchedSplit(split, split.positions) for split in unit_splits]
-            # One array may instead be for just the languages and splits that were chosen.
+            # One array may instead be for just the languages and splits that the user chose, unless
+            # `--max-train-sentences` has cut train down to a sample.
             chosen = np.sort(np.concatenate([split.positions for split in unit_splits]))
             if self._row_counts == {_WHOLE_CORPUS: len(chosen)} and not unit_splits[0].settings.max_train_sentences:
                 return [MatchedSplit(split, np.searchsorted(chosen, split.positions)) for split in unit_splits]

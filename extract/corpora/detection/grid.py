@@ -152,12 +152,14 @@ class _ColumnSuggester:
         tag_columns = []
         for index in self.unnamed:
             column = self.columns[index]
+            # Skip ids, and other forms of the words, such as lemmas.
             if index in id_columns or kinds.holds_forms_of(column, self.columns[word_column]):
                 continue
             if holds_entity_tags(column):
                 entity_columns.append(index)
-            elif not kinds.holds_grammar(column):
+            elif not kinds.holds_grammar(column):  # Not heads, dependency relations or morphological features.
                 tag_columns.append(index)
+        # Chunks are phrase tags such as B-NP, which look like entity tags.
         self._name_first("ner", [index for index in entity_columns if not kinds.holds_chunks(self.columns[index])])
 
         candidates = [index for index in tag_columns if _holds_recurring_pos(self.columns[index])]

@@ -2,6 +2,9 @@
 
 A guess is made only where a single reading is plausible. Otherwise the error asks the user for `--columns`, unless no
 task would use the unclear column. Columns are given by their index from 0 here, and numbered from 1 in messages.
+
+A *task* is a probing task such as `pos`. `request.requires("pos")` says that the user named a task that reads that
+column. `request.may_use("pos")` is also true if the user named no task. `--label-column` makes both false.
 """
 
 from collections.abc import Sequence
@@ -25,7 +28,7 @@ _MIN_ROWS_TO_RECOGNISE_TAGS = 5
 
 
 def guess_column_names(grid: Grid, request: ReadRequest) -> list[str]:
-    """Return a name for each column: `word`, `pos`, `ner`, `sentence` or `index` (the word's number), or else SKIP."""
+    """Return a name for each column: `word`, `pos`, `ner`, `sentence` or `index` (the word's number), or else `_`."""
     names = [SKIP_COLUMN] * len(grid.columns)
     word_column = 0
     if len(names) > 2 and kinds.holds_integers(grid.columns[0]):
@@ -36,7 +39,7 @@ def guess_column_names(grid: Grid, request: ReadRequest) -> list[str]:
     names[word_column] = "word"
 
     label_columns = _find_label_columns(grid, word_column)
-    outside_tag = request.settings.outside_tag
+    outside_tag = request.settings.outside_tag  # The corpus's own spelling of the tag O, if the user gave one.
     span_columns = [index for index in label_columns if holds_entity_tags(grid.columns[index], outside_tag)]
     entity_column = _guess_entity_column(grid, span_columns, request)
     if entity_column is not None:
@@ -52,7 +55,7 @@ def guess_column_names(grid: Grid, request: ReadRequest) -> list[str]:
 def _guess_numbering(grid: Grid) -> str:
     """Return "sentence" if the first column numbers the sentences, or "index" if it numbers each sentence's words."""
     numbers = np.array(grid.columns[0], np.int64)
-    continues_block = ~grid.block_starts[1:]
+    continues_block = ~grid.block_starts[1:]  # For each row after the first: whether no empty row precedes it.
     repeats_number = (np.diff(numbers) == 0) & continues_block
     if 2 * repeats_number.sum() > continues_block.sum():
         return "sentence"
@@ -112,7 +115,7 @@ def _guess_entity_column(grid: Grid, span_columns: Sequence[int], request: ReadR
 
 def _find_entity_candidates(grid: Grid, span_columns: Sequence[int], request: ReadRequest) -> list[int]:
     """Return the span columns that could hold the named entities."""
-    if grid.header_positions.get("ner") in span_columns:
+    if grid.header_positions.get("ner") in span_columns:  # A CoNLL file may have a line that names this column.
         return [grid.header_positions["ner"]]
     candidates = [index for index in span_columns if not kinds.holds_chunks(grid.columns[index])]
     if not candidates and request.requires("ner"):
@@ -154,6 +157,7 @@ def _guess_pos_column(
     if has_one_label and candidates and not lemma_columns:
         return candidates[0]
 
+    # `holds_grammar` finds a treebank's heads, dependency relations and morphological features.
     tag_columns = [index for index in candidates if not kinds.holds_grammar(columns[index])]
     if not tag_columns:
         return None

@@ -46,10 +46,13 @@ def match_roles(columns: Columns, headers_by_role: Mapping[str, Sequence[str]]) 
 
 
 def name_sentence_columns(columns: Columns, text_column: str | None) -> tuple[Columns, Roles]:
-    """Return the columns of a table of sentences under probestore's names, and the roles that were found."""
+    """Return the columns of a table of sentences under probestore's names, and the roles that were found.
+
+    A column that has no role keeps its name, to which `stored_label_name` adds `_label` if the name is reserved.
+    """
     other_columns = {name: cells for name, cells in columns.items() if name != text_column}
     roles = match_roles(other_columns, SENTENCE_ROLES)
-    # A column of topics, such as `category`, also keeps its own name, so that a study can refer to it.
+    # A column of topics, such as `category`, also keeps its own name, so that the user's settings can refer to it.
     replaced = {name for role, name in roles.items() if role != "topic" or name.lower() == "topic"}
     renamed = {stored_label_name(name): cells for name, cells in other_columns.items() if name not in replaced}
     if text_column:
@@ -68,7 +71,8 @@ def find_word_roles(columns: Columns, request: ReadRequest) -> Roles:
     if holds_entity_tags(columns[tag_column], request.settings.outside_tag):
         roles.setdefault("ner", tag_column)
     elif not roles or request.requires("pos"):
-        # Beside a `ner` column, one that is just named `tags` could hold anything, so it is `pos` only on request.
+        # Beside a `ner` column, one that is just named `tags` could hold anything, so it is `pos` only if the user
+        # named a task that reads `pos`.
         roles.setdefault("pos", tag_column)
     return roles
 

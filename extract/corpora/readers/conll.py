@@ -76,7 +76,10 @@ class _LineFormat:
 
 
 def read_conll(path: Path, request: ReadRequest) -> ParsedText:
-    """Read a CoNLL-style file. Raise at the first line that is neither a word, a comment nor a sentence break."""
+    """Read a CoNLL-style file. Raise at the first line that is neither a word, a comment nor a sentence break.
+
+    `request` has the user's settings. A *mark* is a line such as `-DOCSTART-` or `<s>`, which counts as a break.
+    """
     encoding = request.settings.encoding
     first_lines = conll_lines.read_first_lines(path, encoding)
     line_format = _detect_line_format(path, first_lines, request.settings.columns)

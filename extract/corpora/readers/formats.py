@@ -1,7 +1,10 @@
 """Choose the reader for one corpus file, from its name, the user's settings and its first lines.
 
-To support a new format, write a reader that returns a `ParsedText`, and add its test to `read_file` or
-`_read_text_file`. The first test that fits decides.
+To support a new format, write a reader that returns a `ParsedText`, and add a condition for it to `read_file` or
+`_read_text_file`. The first condition that holds decides.
+
+`request.settings` are the user's settings. Their `columns` are the names that `--columns` *declares* for a file with no
+header. `request.unit` is "word" if the command needs vectors only for words.
 """
 
 from collections.abc import Sequence
@@ -29,7 +32,7 @@ from probestore.extract.corpora.text_files import get_extension
 
 def read_file(path: Path, request: ReadRequest) -> ParsedText:
     """Read one corpus file, in whichever format it is."""
-    labels_path = find_labels_file(path)
+    labels_path = find_labels_file(path)  # Such as `test.label` beside `test.word`.
     if labels_path:
         return sentence_lines.read_words_and_labels(path, labels_path, request)
     if get_extension(path) in TABLE_EXTENSIONS:
@@ -47,7 +50,7 @@ def _read_text_file(path: Path, request: ReadRequest) -> ParsedText:
         return _read_table(path, request)
     if not settings.columns and treebanks.is_treebank(first_lines):
         return treebanks.read_treebank(path, settings.encoding)
-    tag_separator = sentence_lines.find_tag_separator(first_lines)
+    tag_separator = sentence_lines.find_tag_separator(first_lines)  # Such as the / in `Boats/NOUN leave/VERB`.
     if tag_separator:
         return sentence_lines.read_tagged_sentences(path, tag_separator, request)
     if settings.columns or extension in CONLL_EXTENSIONS:

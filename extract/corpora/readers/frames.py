@@ -1,4 +1,7 @@
-"""Convert a pandas DataFrame or a `datasets.Dataset` to the `Table` that it would give if it were saved and read."""
+"""Convert a pandas DataFrame or a `datasets.Dataset` to the `Table` that it would give if it were saved and read.
+
+A `Table`, from `extract/corpora/columns.py`, holds each column's cells as text, under the column's name.
+"""
 
 from typing import Any
 

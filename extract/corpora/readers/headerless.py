@@ -2,6 +2,8 @@
 
 The columns get their names from `--columns`, and are then called declared. Without it, a file with a word on each row
 has them guessed by `detection/guessing.py`.
+
+A `Grid` holds the cells by column. Its `block_starts` marks the first row, and each row that follows a blank line.
 """
 
 import re

@@ -58,7 +58,7 @@ def _convert_splits(loaded: Any) -> dict[str, Table]:
 
 @contextmanager
 def _explain_failure(name: object) -> Iterator[None]:
-    """Silence the library's logging, and turn any error of its into one that names the data set and the remedies."""
+    """Silence the library's logging, and turn its errors into one that names the data set and the remedies."""
     import datasets
 
     libraries.silence(datasets)

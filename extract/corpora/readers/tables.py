@@ -63,7 +63,10 @@ def read_table(path: Path, encoding: str, header_names: Collection[str], literal
 def read_grid(
     path: Path, encoding: str, declared_names: Sequence[str], header_names: Collection[str], literal_quotes: bool | None
 ) -> tuple[Grid, Notes]:
-    """Read a table whose columns `--columns` names. If it has a title or a header after all, they are skipped."""
+    """Read a table whose columns `--columns` names. If it has a title or a header after all, they are skipped.
+
+    A `Grid` holds the cells by column, without names.
+    """
     all_rows, notes = _read_filled_rows(path, encoding, [], literal_quotes, len(declared_names))
     skipped_count = _count_title_rows(all_rows, len(declared_names))
     if all_rows and _starts_with_header(all_rows[skipped_count:], declared_names, header_names):

@@ -3,6 +3,10 @@
 A row may hold a text, a list of words, a single word, or one sentence in several languages. Texts and translations are
 parsed here, and the two kinds with words in `word_tables.py`. Throughout, `origin` is the file or data set to name in
 messages.
+
+`request` has the user's settings. `request.requires(column)` says that the user named a probing task that reads the
+column, and `may_use` is also true if the user named no task. `request.unit` is "word" or "sentence" if the command
+needs vectors for only one of the two. `table.block_starts` marks the first row, and each row after an empty one.
 """
 
 import shlex
@@ -53,7 +57,7 @@ def parse_table(table: Table, origin: object, request: ReadRequest) -> ParsedTex
         if (has_word_header and sentence_id_column) or (expects_words and has_sentence_ends):
             return parse_word_rows(table, text_column, sentence_id_column, request)
     elif has_word_header:
-        if not has_sentence_ends and not table.is_declared:
+        if not has_sentence_ends and not table.is_declared:  # Declared: `--columns` gave the names.
             raise ProbestoreError(
                 f"{origin} has a word on each row, but nothing ends its sentences. Put an empty row after each, or add "
                 "a column sentence_id. For a list of single words, give each an id of its own."

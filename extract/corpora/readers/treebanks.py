@@ -2,8 +2,8 @@
 
 Each syntactic word becomes a row. A multiword token, such as French `du` for the words `de` and `le`, has a line of its
 own with a range for its ID (`3-4`). The column `as_written` keeps the sentence's real spelling and spacing for the
-model: a token's first word gets the whole token, and its other words get "". Every field, feature and comment becomes
-a column of labels.
+model: a token's first word gets the whole token, and its other words get "". Each `key=value` feature or comment
+becomes a column of labels, and so does each field but ID, FORM, DEPS and MISC.
 """
 
 import re

@@ -2,6 +2,9 @@
 
 `text_tables.py` decides which kind a table is. A role is what a column is for, such as `pos` or `language`; see
 `detection/headers.py`.
+
+`request.requires(column)` says that the user named a probing task that reads the column, and `may_use` is also true if
+the user named no task. `origin` is the file or data set to name in messages.
 """
 
 from collections.abc import Iterable, Sequence
@@ -96,7 +99,7 @@ def parse_word_rows(table: Table, word_column: str, sentence_id_column: str | No
             columns[name] = [str(cell) for cell in cells]
     sentence_headers = {role: headers.SENTENCE_ROLES[role] for role in ("language", "split")}
     sentence_roles = headers.match_roles(columns, sentence_headers)
-    if table.is_declared and "document" in columns:
+    if table.is_declared and "document" in columns:  # Declared: `--columns` gave the names.
         sentence_roles["document"] = "document"
 
     ids = columns[sentence_id_column] if sentence_id_column else np.cumsum(table.block_starts).tolist()

@@ -3,6 +3,8 @@
 Three constraints keep sentences together: translations of one sentence, duplicates of one text, and the sentences of
 one document. Sentences that constraints connect, directly or through others, form a group, and each group goes to one
 split as a whole. Groups are shuffled by a hash, so the same corpus always gives the same splits.
+
+Each of the `texts` that the functions take is a `ParsedText`: one language's tables of sentences and words.
 """
 
 from collections.abc import Sequence
@@ -98,6 +100,7 @@ def _build_constraint_table(parsed: ParsedText, text_number: int) -> pd.DataFram
     """
     sentences = parsed.sentences
     documents = find_document_names(parsed)
+    # `word_types` gives each row's text in Unicode NFC, whether the row is a word or a sentence.
     normalised_texts = word_types(sentences).str.casefold().str.split().str.join(" ")
     if "id" in sentences:
         ids = sentences["id"].replace("", None)

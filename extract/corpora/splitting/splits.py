@@ -42,7 +42,8 @@ def arrange_splits(
     settings
         The corpus's settings.
     read_other_languages
-        Returns the corpus's languages that the user did not ask for. Their translations constrain the splits too.
+        Returns the corpus's languages that the user did not ask for. They count too, as translations
+        of one sentence must go to the same split.
     """
     splits_by_language: dict[str, TextsBySplit] = {}
     for languages, default_split in ((unlabelled, "test"), (labelled, "train")):
@@ -171,7 +172,7 @@ def _check_and_report_sizes(origin: str, new_splits: TextsBySplit, missing_split
 
 
 def _warn_of_broken_constraints(origin: str, grouped_split: GroupedSplit) -> None:
-    """Warn if sentences that belong together had to be separated."""
+    """Warn if sentences that belong together (duplicates, or those of one document) had to go to different splits."""
     if grouped_split.boilerplate_count:
         warn(
             f"{origin}: {grouped_split.boilerplate_count} sentences recur in several documents, which would force "
