@@ -4,9 +4,11 @@ An analysis plans results, computes them, and declares how they are shown. The e
 skips the results that are stored, runs the others on workers, and writes them to the store.
 
 - The *store* is the folder of vectors and results.
-- A result's *address* is its path there, a hash of all that determines it.
+- A *result* is a folder of tables there. Its *address* is its path, a hash of all that determines it. A `Result` object
+  names one and gives its address, whether or not it is computed yet. It holds no tables.
 - A *fingerprint* is a hash that identifies some stored vectors or labels.
 - *Fits* are results that hold a costly step's output, such as a probe's predictions, and not the fitted probe.
+- A *study* is a run's settings.
 """
 
 import inspect
@@ -78,6 +80,8 @@ class Analysis(AnalysisBase):
 
     Examples
     --------
+    `ratio(lengths, 1)` gives each sentence a denominator of 1, so it is the mean length, with a bootstrap interval.
+
     >>> from dataclasses import dataclass
     >>> import numpy as np
     >>> from probestore import api
@@ -107,7 +111,7 @@ class Analysis(AnalysisBase):
 
     # The command that runs the analysis.
     command: ClassVar[str] = "analyse"
-    # The report's sections are sorted by this.
+    # The report's sections are sorted by this, lowest first. The built-in analyses have 10 to 100.
     position: ClassVar[int] = 80
     # The name of the folder that holds `fits`.
     fit_part: ClassVar[str] = "predictions"
@@ -115,7 +119,8 @@ class Analysis(AnalysisBase):
     warnings_in: ClassVar[Literal["findings", "section", "tables"]] = "findings"
     # Whether its languages are scored on the same sentences, so that their errors do not average out.
     languages_share_sentences: ClassVar[bool] = False
-    # Whether its scores are statistics that extraction recorded, rather than stored results.
+    # Whether its scores are statistics that extraction recorded, rather than stored results. "Figures" here means
+    # numbers, such as counts of tokens, and not plots.
     from_figures: ClassVar[bool] = False
     # The name of a note (a fact kept beside a result's tables) that only this analysis's results have. Probing sets
     # it, so that the results of a user's own task, such as `sentiment`, are known to be probing results.
@@ -180,6 +185,7 @@ class Analysis(AnalysisBase):
         """The attributes above as plain data. It is stored with the results, so they can be shown without the class."""
         checks.check_declared(self, dir(Analysis))
         attributes = {entry.name: getattr(self, entry.name) for entry in fields(Declaration)}
+        # The best-layer rule may amend it. `BestOnDev(lowest=True)`, for example, marks its metric as lower-is-better.
         return self.best.declared(Declaration(**attributes))
 
     # Methods to override. Most analyses write only `measure`, or only `plan`.
@@ -227,7 +233,7 @@ class Analysis(AnalysisBase):
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
         """Return the analysis as the study's record should describe it, so that the run can be repeated.
 
-        Override this to fill in settings that depended on what was stored, such as which languages a group held.
+        Override this to fill in settings that depended on what was stored, such as which languages were clustered.
         `languages` has a pair for each score of one corpus: its key, and the languages whose vectors it read.
         """
         return self
@@ -235,7 +241,8 @@ class Analysis(AnalysisBase):
     def refresh(self, repository: Repository) -> list[Work]:
         """Return light work that brings stored scores up to date from the store alone. Every `analyse` ends with it.
 
-        For example, a fine-tuned model's run is scored again when the best probe that it is compared with changes.
+        For example, the scores of `probestore finetune` set a fine-tuned model beside the best stored probe for the
+        same task. They are made again when another probe becomes the best.
         """
         return []
 
@@ -259,7 +266,9 @@ class Analysis(AnalysisBase):
     def fits(self) -> Part:
         """The part of the store for costly steps that are scored afterwards, such as a trained probe's predictions.
 
-        The address of `fits.cell(…)` depends only on the settings that are passed to it, unlike that of `cell(…)`.
+        Name a result in it with `cell(…, fit=True)`, whose address depends on every setting. If some settings do not
+        affect the costly step, call `fits.cell(slot, inputs, settings)` with only those that do. A change in the others
+        then reuses the stored fit.
         """
         return Part(self.name, self.fit_part, self.fit_version)
 
@@ -271,7 +280,7 @@ class Analysis(AnalysisBase):
         return {name: _as_column_value(settings[name]) for name in names}
 
     def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Result:
-        """Return the address of a result. It depends on the version, on every setting, and on the arguments.
+        """Return a `Result`, which names a cell. Its address depends on the version, every setting and the arguments.
 
         Parameters
         ----------
@@ -296,7 +305,7 @@ class Analysis(AnalysisBase):
         return self.scores.cell(slot.at(**self.place), inputs, recorded)
 
     def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Result:
-        """Return the address of a result about one layer.
+        """Return the `Result` that names a cell about one layer.
 
         Parameters
         ----------
@@ -329,14 +338,15 @@ class Analysis(AnalysisBase):
             By metric, an `Estimate` or a plain number, as `measure` returns them.
         """
         checks.check_scores(self.name, scores, self.metrics)
-        group = layer.group_of(split)
+        group = layer.group_of(split)  # The record of the split's stored vectors.
         analysis_warnings = checks.as_warnings(self.name, self.check(layer, split))
         layer_warnings = score_context.layer_warnings(layer.root, group, layer.number)
         input_warnings = score_context.input_warnings(layer.root, group)
+        # A group's `depth` counts the layers, with the embedding layer. The column has the last one's number, from 0.
         shared_columns = {
             "split": split,
             "warning": score_warnings.encode([*input_warnings, *layer_warnings, *analysis_warnings]),
-            "depth": group.depth - 1,  # The number of the model's last layer.
+            "depth": group.depth - 1,
             **score_context.training_facts(group),
         }
         rows = []
@@ -352,7 +362,7 @@ class Analysis(AnalysisBase):
         Parameters
         ----------
         cell
-            The result's address.
+            The `Result` to fill, as the methods `cell` and `cell_for` give it.
         scores
             Its table of scores, such as `rows` gives.
         notes
@@ -383,7 +393,8 @@ class Analysis(AnalysisBase):
         scores_by_split = {split: self.measure(layer, split) for split in splits}
         table = pd.concat(self.rows(layer, split, scores) for split, scores in scores_by_split.items())
 
-        # `compare` needs the resamples, and a hash of the text to tell whether two results can be paired.
+        # `probestore compare` tests two results from their scores in each bootstrap resample, so those are stored too.
+        # It pairs only results whose note `labels` is equal. There may be no labels here, so that note hashes the text.
         split = _reported_split(splits)
         notes = Notes(labels=digest_frame(layer.items(split)[["sentence", "text"]]))
         yield self.output(results[0], table, notes, **resamples.as_tables({split: scores_by_split[split]}))

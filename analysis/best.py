@@ -91,7 +91,7 @@ class LastLayer(Best):
         return [score_warnings.NOT_LAST.of(layer=slot.layer, depth=depth)]
 
     def declared(self, declaration: Declaration) -> Declaration:
-        """Return the declaration with the default summary retitled, since no layer is called the best."""
+        """Return the declaration with the report's default summary table retitled, as no layer is called the best."""
         views = list(declaration.views)
         for position, view in enumerate(views):
             if view == Summary():

@@ -2,6 +2,8 @@
 
 `Analysis` calls these on its settings and class attributes, and on what its `measure` and `check` return. Each raises a
 `ProbestoreError` that says what to change.
+
+An analysis's *dimensions* are the columns that tell its results apart, such as the model and the layer.
 """
 
 import inspect
@@ -65,7 +67,8 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
 
     if not isinstance(analysis.best, Best):
         raise ProbestoreError(f"The best-layer rule of {analysis.name} must be one such as BestOnDev('accuracy').")
-    # The keys of `POOLINGS` are "word" and "sentence".
+    # The unit says which vectors are read. It is "word" or "sentence" (the keys of `POOLINGS`, which lists each unit's
+    # poolings), "any", or left as "", as in `Needs(task=NAME)`, where the probing task decides.
     if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", ANY_UNIT, *POOLINGS):
         raise ProbestoreError(f"{analysis.name} must need Needs('word'), Needs('sentence') or Needs(task=NAME).")
 

@@ -85,7 +85,7 @@ def _read_split(entry: StoredResult, table: str, split: str) -> pd.DataFrame:
 def _read_without_seeds(entry: StoredResult, draws: pd.DataFrame, split: str) -> dict[str, Estimate]:
     """Return the estimates of a result that has no table `by_seed`, from its seeds' mean and standard deviation.
 
-    With no score for each seed, seeds cannot be paired with another result's, so their spread is kept as `unpaired`.
+    With no score for each seed, seeds cannot be paired with another result's, so the spread is kept as `unpaired`.
     """
     estimates = {}
     for row in _read_split(entry, SCORES, split).itertuples():

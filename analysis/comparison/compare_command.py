@@ -29,7 +29,8 @@ from probestore.store.query import accepted_values, group_candidates, has_condit
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
-# The kinds that a run's settings can give a model. As a `--model`, each stands for the mean of the models of that kind.
+# The kinds that a run's settings can give a model: general-purpose, or made for one community's languages. As a
+# `--model`, each stands for the mean of the models of that kind.
 _MODEL_KINDS = ("general", "community")
 _NEEDS_TWO_MODELS = (
     "A comparison needs two models. Give --model twice, a series with results at two steps, or --against. "
@@ -48,7 +49,7 @@ class Question:
         first is compared with each other one.
     metrics
         Each is taken at the layer where it is itself best on dev. If empty, the analysis's leading metrics are
-        compared, all at the layer that its rule chooses.
+        compared, all at the layer that `results --best` shows.
     layers
         The layers to compare at. If empty, each model is taken at its best.
     every_layer
@@ -117,6 +118,7 @@ def _may_name_a_pair(repository: Repository, question: Question) -> bool:
         return True
     if not question.models:
         return repository.versions.has_series
+    # `members` lists the models that a series or a glob stands for, and none for the name of one model.
     names_a_series = any(repository.members(name) for name in question.models)
     return names_a_series or len(set(question.models)) > 1
 
@@ -125,6 +127,7 @@ def _read_results(repository: Repository, declaration: Declaration, where: Mappi
     """Return the results that match `where` and keep resamples. Raise if there are none."""
     # `unmatched` has the conditions that name no column of the results' keys.
     entries, unmatched = repository.select_scores(declaration, where)
+    # A condition that lists no values narrows nothing, so it is no mistake.
     unknown = [name for name, values in unmatched.items() if accepted_values(name, values)]
     if unknown:
         dimensions = chain.from_iterable(entry.slot.values for entry in entries)
@@ -236,7 +239,7 @@ def _check_layers(
         if not stored_layers and (named_layers or question.every_layer):
             raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
         for layer in named_layers:
-            repository.resolve("layer", layer, stored_layers)
+            repository.resolve("layer", layer, stored_layers)  # Raises if the layer is not among those.
 
 
 def _choose_metrics(
@@ -256,7 +259,7 @@ def _choose_metrics(
             raise ProbestoreError(
                 f"{name} keeps no resamples to compare in pairs. These do: {join_names(resampled)}.{rerun_hint}"
             )
-    metrics = asked or declaration.compared(resampled)
+    metrics = asked or declaration.compared(resampled)  # `compared` picks those that the analysis tests by default.
     if not question.baseline_prefix:
         return metrics
 

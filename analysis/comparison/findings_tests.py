@@ -49,9 +49,10 @@ def compare_all_models(
     )
 
     groups = []
-    # A reader looks among all of a treebank's features for what is significant, so their tests are corrected together.
+    # Morphology has a score for each feature, such as Number. A reader looks among them all for what is significant, so
+    # their tests are corrected together.
     for group_rows in pairing.split_rows(best, [name for name in variants if name != FEATURE.name]):
-        rows = pairing.keep_one_probe(group_rows, declaration)
+        rows = pairing.keep_one_probe(group_rows, declaration)  # A model may have several, such as `mlp` and `linear`.
         # Take the metric with the most scores. That is the preferred one, unless some of the models lack it.
         metric = max(metrics, key=rows["metric"].tolist().count)
         scores = rows[rows["metric"] == metric]
@@ -105,7 +106,10 @@ def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any], lower_
 
 
 def _pair_with_baselines(scores: Sequence[ModelResults], labels: dict[str, Any]) -> Iterator[ResultPair]:
-    """For each score, yield the two terms that its metric declares, such as accuracy and the control's accuracy."""
+    """Pair each score's *terms*: the scores that its metric says to test, such as accuracy and a control's accuracy.
+
+    The first two that are stored are taken. A score with fewer gives no pair.
+    """
     for score in scores:
         declared_terms = [score.with_metric(name) for name in score.declaration.metric(score.metric).terms]
         terms = [term for term in declared_terms if term is not None]

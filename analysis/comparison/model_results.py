@@ -154,7 +154,7 @@ class ModelResults:
         choice = choose_by_rule(results, self.declaration)
         notes = choice.entry.notes
         # `notes.split` is the split whose scores are shown, and `notes.rank` is the number that chose this result.
-        # If a score on train equals the rank, that score itself chose the layer, as under the rule `Highest`.
+        # If a score on train equals the rank, that score itself chose the layer, as the rule `Highest` does.
         if notes.split == "train" and len(results) > 1:
             estimates = self._reader(choice.entry).estimates.values()
             if any(math.isclose(notes.rank, estimate.value) for estimate in estimates):
@@ -278,7 +278,8 @@ def _describe(member: ResultReader) -> dict[str, Any]:
     entry = member.entry
     return {
         "layer": entry.slot.layer,
-        FOLD_LAYERS: min(member.values(FOLD_LAYERS), default=None),  # Each fold's layer, the same in every row.
+        # In a cross-validation, each fold chooses its own layer. This column lists those, and is the same in every row.
+        FOLD_LAYERS: min(member.values(FOLD_LAYERS), default=None),
         "pooling": entry.slot.pooling or None,
         "train_sentences": entry.notes.train_sentences,
         "series": entry.lineage.series or None,

@@ -66,7 +66,7 @@ def _test_pair(pair: ResultPair, declaration: Declaration) -> dict[str, Any]:
     difference = pair.difference()
 
     warnings = pair.warnings()
-    if first.is_mean_of_models or second.is_mean_of_models:
+    if first.is_mean_of_models or second.is_mean_of_models:  # As with `--model general`, which names a kind of model.
         warnings.append(_THESE_MODELS.of())
     if pair.is_one_score:
         difference = exact(0, difference.n)  # Zero, with no interval and no p-value.
@@ -102,7 +102,7 @@ def _as_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFr
     """
     table = pd.DataFrame(rows)
     for dimension in declaration.dimensions:
-        if dimension.optional and dimension.name in table:
+        if dimension.optional and dimension.name in table:  # Most results have no value for an optional dimension.
             table[dimension.name] = as_text(table[dimension.name].convert_dtypes())
     table = table.astype({name: "Int64" for name in table if name.removeprefix("other_") in _INTEGER_COLUMNS})
 

@@ -6,8 +6,9 @@ Two scores can be compared if
 2. they are at one *place*: their keys agree in all but the model, the layer and the pooling (`place_of`);
 3. they were scored on the same items, in the same metric (`why_not_comparable`).
 
-`compare` also needs both to have the same probe. The findings use a probe that the models share if there is one
-(`keep_one_probe`). Otherwise they compare the scores of two different probes, and say so.
+`compare` also needs both to have the same probe, such as `mlp`. The findings, which are the report's tables of best
+scores, use a probe that the models share if there is one (`keep_one_probe`). Otherwise they compare the scores of two
+different probes, and say so.
 
 - A *result* (or *entry*) is a stored folder of scores. Its `notes` are facts kept beside its tables.
 - Its `slot` is its key, whose columns are *dimensions*.
@@ -61,7 +62,7 @@ def why_not_comparable(pair: ResultPair) -> str:
     entries = pair.entries
     metric = pair.first.metric
 
-    # Selectivity and gain are differences in the task's own metric, which a run's settings can change.
+    # Selectivity and gain are a probe's lead over a baseline in the task's own metric, which settings can change.
     # `notes.dev` has a result's scores on dev, by metric, and so shows which metric it used.
     task_metrics = list(dict.fromkeys(pair.first.declaration.main_metric(entry.notes.dev) for entry in entries))
     is_difference = metric.endswith(tuple(baseline.difference for baseline in BASELINES))
@@ -72,7 +73,7 @@ def why_not_comparable(pair: ResultPair) -> str:
             f"`metric`, or give --metric {shlex.quote(one)}."
         )
 
-    # These two notes are hashes: of the test labels, and of the documents that the intervals resample.
+    # These two notes are hashes: of the test labels or text, and of the documents that the intervals resample.
     test_sets = {(entry.notes.labels, entry.notes.documents) for entry in entries}
     if len(test_sets) > 1:
         models = join_names(entry.slot.model for entry in entries)

@@ -77,7 +77,7 @@ def _confounds_in_runs(first: ModelResults, second: ModelResults) -> Iterator[st
     """Yield the differences in data, settings and probe between two models' best results."""
     first_best = _best_result(first)
     second_best = _best_result(second)
-    codes = set()
+    codes = set()  # The kinds of warning that say how the two runs differ.
     settings: list[str] = []  # Each is written as `name=value`.
     for warnings in find_comparability_warnings([first_best, second_best], first.declaration).values():
         for warning in warnings:
@@ -121,7 +121,7 @@ def _best_result(model: ModelResults) -> StoredResult:
 def _has_pooling_like(model: ModelResults, other_best: StoredResult) -> bool:
     """Return whether a model was tried with the pooling of another model's best result, or has no choice of pooling."""
     if model.layers == {0} and _depth(model) == 0:
-        return True  # An embedding service has one layer, and does its own pooling.
+        return True  # A model behind a web API for embeddings has one layer, and does its own pooling.
     return any(
         entry.slot.pooling == other_best.slot.pooling or _pooling_role(entry) == _pooling_role(other_best)
         for entry in model.candidate_sets[0]

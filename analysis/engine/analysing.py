@@ -56,7 +56,9 @@ def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.D
 @contextmanager
 def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
     """Do as `analyse` does, and yield its tables. Until the block ends, no other command deletes what was computed."""
-    declared_tasks = study.own_tasks  # The user's `[task.NAME]` tables, before the next line adds any.
+    # A study's `[task.NAME]` tables declare the user's own probing tasks. `with_columns_declared` adds a table for each
+    # task that is only the name of a column of labels.
+    declared_tasks = study.own_tasks
     study = with_columns_declared(repository, study)
     # `at_one_moment` calls a function on a fixed view of the store, which other commands' writes do not change.
     plans, failures = repository.at_one_moment(partial(plan_study, study=study, force=force))
@@ -72,6 +74,7 @@ def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Itera
                 writer.record_tasks(declared_tasks)
             failures += _run_and_activate(repository, plans, todo, run)
 
+            # Some work can be planned only from the first results, such as scoring the layer that proved best.
             follow_ups = repository.at_one_moment(partial(plan_follow_ups, study=study, plans=plans))
             follow_up_todo = find_pending(repository.path, all_work(follow_ups))
             failures += _run_and_activate(repository, follow_ups, follow_up_todo, run)
@@ -194,6 +197,7 @@ def _study_records(repository: Repository, study: Study, plans: Sequence[Plan]) 
         for score in plan.scores:
             scores_by_corpus.setdefault(score.slot.corpus, []).append(score)
         for scores in scores_by_corpus.values():
+            # `resolved` fills in the settings that depended on what was stored, such as which languages were clustered.
             analysis = plan.analysis.resolved((score.slot, recorder.languages_of(score)) for score in scores)
             recorder.add(analysis, scores, layers)
     return recorder.records()

@@ -1,6 +1,7 @@
 """The first step of `analyse`: asks each of a study's analyses what work it needs, and checks the answers.
 
-Nothing is computed or written here. `analysing.py` runs the plans.
+Nothing is computed or written here. `analysing.py` runs the plans. A `Selection` is what the store holds of one corpus,
+narrowed to the models, languages and layers that were asked for.
 
 - A *study* is a run's settings.
 - A *group* is one model's stored vectors for one split.
@@ -77,7 +78,7 @@ def plan_study(repository: Repository, study: Study, force: bool) -> tuple[list[
         selection = Selection(repository, study, corpus)
         analyses = cast(list[Analysis], study.analyses(corpus)) or _default_analyses(selection)
         for analysis in analyses:
-            if analysis.command != "analyse":
+            if analysis.command != "analyse":  # Another command runs it, such as `finetune`.
                 continue
             try:
                 plan = _plan_analysis(selection, analysis, force)
@@ -113,8 +114,8 @@ def later_stored_version(repository: Repository, analysis: Analysis) -> int | No
 
     That happens when a newer release of probestore, or of a plug-in, has written to the store. Otherwise return None.
     """
-    # Only the results that are not hidden count, which `intact_results` lists. But `every_result` is quicker, and
-    # usually shows that there is no later version at all.
+    # The store also keeps results that it no longer shows, such as replaced ones. Only those that `intact_results`
+    # lists count. But `every_result` is quicker, and usually shows that there is no later version at all.
     if all(entry.result.version <= analysis.version for entry in repository.every_result(analysis.name)):
         return None
     newest = max((entry.result.version for entry in repository.intact_results(analysis.name)), default=0)
@@ -129,7 +130,7 @@ def _plan_analysis(selection: Selection, analysis: Analysis, force: bool) -> Pla
             f"The store holds {analysis.name} results of version {later_version}, and this is version "
             f"{analysis.version}. Upgrade it, or pass --force to replace them."
         )
-    analysis = analysis.for_selection(selection)
+    analysis = analysis.for_selection(selection)  # It may adapt to what is stored, as when the labels are numbers.
     plan = Plan(analysis, list(analysis.plan(selection)))
     return _without_mixed_models(selection, plan)
 

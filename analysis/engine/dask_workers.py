@@ -92,7 +92,7 @@ def run(
         with _start_local_cluster(workers) as client:
             return _collect_failures(client, _submit(client, root, None, todo), description)
 
-    # The token is written in the store, so that each worker can prove that it sees this very store.
+    # A token is written in the store, so that each worker can prove that it sees this very store.
     with Repository(root).token() as token, _connect(scheduler) as client:
         has_workers = bool(client.nthreads())
         if has_workers:
@@ -249,9 +249,10 @@ def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str
 
 
 def _pickle(work: Work) -> bytes:
-    """Pickle the work's function, with the record of the running call to `api`, on which addresses can depend.
+    """Pickle the work's function, with the record of the running call to `probestore.api`, which addresses can use.
 
-    That record has the random mark that stands in addresses for a user's code with no `version`. See `fingerprints.py`.
+    A user's code that declares no `version` may have changed since the last call. So its results' addresses hold a
+    random mark, which is new for each call and is kept in that record. See `fingerprints.py`.
     Only `_execute` unpickles the bytes, on the worker, so the scheduler need not be able to import a user's code.
     """
     try:

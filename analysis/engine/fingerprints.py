@@ -3,9 +3,9 @@
 A result's address is a hash of all that determines it, and a result that is stored under that address is reused. A
 user's class or function counts by its name and by the `version` attribute that it declares. If it declares none,
 nothing shows whether its code has changed. The address then holds a *mark*, a random text that is drawn anew for each
-call to `api`, so no later call reuses the result.
+call to `probestore.api`, such as `api.analyse`, so no later call reuses the result.
 
-Changing what these functions return hides the stored results.
+Changing what these functions return changes the addresses, so that the stored results are no longer found.
 """
 
 import inspect

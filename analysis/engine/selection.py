@@ -94,7 +94,7 @@ class Selection:
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
         """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out.
 
-        Those are the vectors of the untrained twins and the BiLSTM.
+        The baselines are each model's *twin* (the same architecture with random weights) and an untrained BiLSTM.
         """
         return [group for group in self._all_groups if not group.provenance.baseline and fits(group)]
 
@@ -157,7 +157,8 @@ class Selection:
     def _keep_from_named_data(self, groups: list[Group]) -> list[Group]:
         """Return the groups whose text came from `--data`, and not from other files under the same corpus name.
 
-        A language that is dropped is a failure if the study names its languages, and otherwise gets a warning.
+        A language that is dropped is a failure if the study names its languages, and otherwise gets a warning. Raise if
+        no group is left.
         """
         source = self.corpus.source
         matching = []
@@ -197,8 +198,8 @@ class Selection:
     def widened(self) -> "Selection":
         """Return a selection of the same models and corpus, in every language and pooling and at every layer.
 
-        Transfer uses it to find the target languages of an earlier result, which this run may not name. The new
-        selection's failures are not reported.
+        Cross-lingual transfer uses it to find the target languages of an earlier result, which this run may not name.
+        The new selection's failures are not reported.
         """
         study = self.study.model_copy(update={"poolings": [], "layers": None})
         wider = Selection(self.repository, study, self.corpus.model_copy(update={"languages": []}))
@@ -223,7 +224,8 @@ class Selection:
     def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
         """Return the current result under the key `slot`, or None.
 
-        A new result replaces that one, so a plan may look it up to keep what it covers, such as its target languages.
+        A new result replaces that one, so a plan may look it up to keep what it covers, such as the languages that a
+        probe was transferred to.
         `part` is the kind of result within the task, such as its scores or its predictions.
         """
         if (task, part) not in self._shown_results:
@@ -238,7 +240,7 @@ class Selection:
 
         A layer that is asked for but not stored is a failure. The exception is a layer that only deeper models in the
         store have, such as layer 20 of a 12-layer model that is stored beside a 24-layer one. A model with a single
-        layer, such as an embedding service, gives that layer whatever is asked for.
+        layer, such as a web API for embeddings, gives that layer whatever is asked for.
         """
         asked = self.study.layers
         if asked is None or group.depth == 1:  # `depth` counts the model's layers, with the embedding layer.
@@ -349,7 +351,8 @@ class Selection:
     def _missing_splits_message(self, group: Group, missing: Sequence[str]) -> str:
         """Return the message for a dataset that lacks splits.
 
-        The remedy depends on whether those splits were never extracted, or are stored but set aside (hidden).
+        The remedy depends on whether those splits were never extracted, or are *set aside*: still on disk, but no
+        longer shown or used.
         """
         cause = (
             f"{group.corpus} {group.language} has no {join_names(missing)} split for {group.model}, "
@@ -390,8 +393,8 @@ class Selection:
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
         """Return a dataset's counterparts for the untrained twin and the BiLSTM, if they are stored for the same text.
 
-        Warn if the task's own baseline is missing. A baseline that is not needed is left out if the selected layers of
-        its vectors were deleted to save space, unless a stored score of this dataset already used it.
+        Warn if the task's own baseline is missing. Any other, apart from a twin that `--twin` asked for, is left out if
+        its selected layers were deleted to save space, unless a stored score of this dataset already used it.
         """
         return self._stored_baselines.datasets_for(dataset)
 

@@ -6,6 +6,7 @@ and an untrained BiLSTM. A *group* is the stored hidden states of one model for 
 - A group's `items` identifies its text.
 - Its `provenance.baseline` names the baseline that the group belongs to, if any.
 - Its `provenance.model_info.twin` is the name under which the model's twin is stored.
+- A `Dataset` is a probing task with one model's groups, by split.
 - The *study* is the run's settings.
 """
 
@@ -73,6 +74,7 @@ class StoredBaselines:
         """Say why a task's baseline is missing or, unless twins are turned off, how to add it."""
         group = dataset.group
         if baseline == TWIN and not group.provenance.kind.can_have_twin:
+            # Imported vectors were made elsewhere, so there is no model to copy. Gain is the lead over the twin.
             say(f"{group.model} was imported, so it has no untrained twin, and no gain.")
         elif self._study.twin is not False:
             warn(

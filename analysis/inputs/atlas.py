@@ -1,4 +1,7 @@
-"""Looks languages up in Glottolog, for the coverage analysis: their family, region and countries."""
+"""Looks languages up in Glottolog, for their family, region and countries.
+
+The coverage analysis, which describes the languages that a model was trained on, uses this.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,10 +58,11 @@ class Atlas:
     def look_up(self, language: str) -> dict[str, str]:
         """Return Glottolog's facts about a language, given by code or by name, as one row of a table.
 
-        The row's `note` says if the language is missing, extinct or a dialect, or was replaced by one of its varieties.
+        The row's `note` says if the language is missing, extinct or a dialect, or is a macrolanguage: one that ISO
+        639-3 divides into several, such as Swahili.
         """
         code = iso_code(language)
-        # Glottolog has no entry for a macrolanguage, such as Arabic, so one of its varieties stands for it.
+        # Glottolog has no entry for a macrolanguage, so its standard variety stands for it, as `swh` does for `swa`.
         listed_code = code if code in self.by_code.index else variety_code(language)
         if listed_code is None or listed_code not in self.by_code.index:
             return {"language": code or language, "name": language_name(language), "note": "could not be placed"}

@@ -88,7 +88,7 @@ class Clusters:
 
     @classmethod
     def read_for_test(cls, root: Path, fit: StoredResult) -> "Clusters":
-        """Read the clusters of the test split that `fit`, the stored output of `finetune` or `erase`, is about.
+        """Read the clusters of the test split behind `fit`, the stored output of the command `finetune` or `erase`.
 
         Those commands store no other split's text.
         """

@@ -36,7 +36,7 @@ _DEV_SHARE = 0.2  # The part of a sample that is held out as dev.
 
 @dataclass(frozen=True)
 class Sample:
-    """A random sample of train, by its number of sentences and its seed.
+    """A random sample of train, as `--train-sentences` asks for, by its number of sentences and its seed.
 
     It is the same for every model, and one seed's smaller samples are part of its larger ones.
     """
@@ -226,7 +226,7 @@ class Examples:
     def train_and_dev(self, sample: Sample) -> tuple["Examples", "Examples"]:
         """Draw a sample of these examples, and split it into a train and a dev set.
 
-        Dev is part of the sample, so that no label beyond the sample is used. Its sentences have labels, and are the
+        Dev is part of the sample, so that no label beyond the sample is used. Dev's sentences have labels, and are the
         same for every seed, so that all seeds choose one layer.
         """
         # R² needs at least two numbers.

@@ -89,7 +89,7 @@ class StoredLayer:
         return read_nonempty_rows(self.root, self.group_of(split), self.number)
 
     def clusters(self, split: str) -> NDArray[np.intp]:
-        """Return what each of a split's vectors is resampled with, to pass to the function `share`.
+        """Return what each of a split's vectors is resampled with, for the bootstrap in `analysis.share`.
 
         That is the number of its document if the corpus marks enough of them, and else that of its sentence.
         """

@@ -104,7 +104,7 @@ class Dataset:
     further
         The fingerprints of the other columns that training reads, such as `head` for dependency arcs, by split.
     sample
-        The sample of train to use, or None for the whole of it.
+        The size and seed of a random sample of train's sentences to use, or None for the whole of train.
     folds
         The folds of a cross-validation, which then take the place of the stored splits.
     documents
@@ -252,7 +252,7 @@ class Dataset:
         return float(share)
 
     def widen_for_folds(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
-        """Return the estimates with the further variance of cross-validation, if the dataset has folds."""
+        """Return the scores with wider intervals if there are folds, whose errors are correlated. See `folds.py`."""
         factor = VARIANCE_OF_FOLDS if self.folds else 1
         return {name: estimate.widened(factor) for name, estimate in estimates.items()}
 
@@ -285,7 +285,7 @@ class Dataset:
         else:
             group = self.groups[split]
             warnings = score_context.input_warnings(root, group)
-        # Folds that cut documents have a warning of their own about those.
+        # If the folds could not keep each document whole, `_fold_warnings` has warned about documents already.
         if not (self.folds and self.folds.cuts_documents):
             warnings += self.clusters(root, split).warnings
         for layer in layers:
@@ -314,7 +314,7 @@ class Dataset:
 
 
 def group_across_poolings(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
-    """Group the datasets that differ only in pooling. The keys are hashes of what each group has in common."""
+    """Return lists of the datasets that differ only in pooling, each under a hash of what they have in common."""
     grouped: dict[str, list[Dataset]] = {}
     for dataset in datasets:
         grouped.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)

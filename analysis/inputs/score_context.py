@@ -35,7 +35,7 @@ def slot_of(group: Group) -> Slot:
 
 
 def training_facts(group: Group) -> dict[str, str]:
-    """Return the columns that give the model's kind, and say whether it was trained on the group's language."""
+    """Return the columns for the model's kind (`general` or `community`), and whether it saw the group's language."""
     return models.training_facts(group.provenance.training or Training(), group.language)
 
 
@@ -53,7 +53,8 @@ def input_warnings(root: Path, group: Group) -> list[ScoreWarning]:
     warnings = vector_warnings(group.counts, group.unit, group.pooling)
     if group.provenance.model_info.decoder and group.pooling in ("first", "first-piece"):
         warnings.append(DECODER_FIRST.of(unit=group.unit))
-    if group.tokens.is_other_language:  # The model has no tag for this language, so another's was used.
+    # Some models take a tag that names the input's language. This one has none for the language, so another's was used.
+    if group.tokens.is_other_language:
         warnings.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
     # `figures` are statistics of the text, such as how many of its sentences are in train too.
     return warnings + figure_warnings(group.items.read_metadata(root).figures, group.unit)
@@ -61,7 +62,7 @@ def input_warnings(root: Path, group: Group) -> list[ScoreWarning]:
 
 def is_constant_by_design(group: Group, layer: int) -> bool:
     """Return whether every sentence may rightly have the same vector, as a special token has in the embedding layer."""
-    # The pooling of imported vectors is only a name, and does not tell how they were made.
+    # For imported vectors, which were made outside probestore, the pooling is only a name and tells nothing.
     is_one_token = group.pooling not in ALL_TOKEN_POOLINGS and group.provenance.kind.has_known_pooling
     return layer == 0 and group.unit == "sentence" and is_one_token
 

@@ -23,14 +23,14 @@ from probestore.analysis.methods.array_checks import Features
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.declarations.score_warnings import ScoreWarning
 
-_MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimensions.
+_MOST_BYTES_KEPT = 256_000_000  # Enough for the dev and test sets of the topic corpus SIB-200, at 768 dimensions.
 
 
 @dataclass(frozen=True)
 class TargetSplit:
     """A target language's dev or test set at one layer, with the warnings about it.
 
-    `features` are the vectors as stored. They are shared, so each source's probe must scale a copy.
+    `features` are the vectors as stored. All sources share them, so a probe must standardise a copy.
     """
 
     examples: Examples

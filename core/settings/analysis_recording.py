@@ -3,7 +3,7 @@
 `analyse` only names what a store holds, so the settings of corpora and models come from what `extract` recorded
 there.
 
-- A *study* is a run's settings.
+- A *study* is a run's settings, as a TOML file holds them. It has a `[[corpora]]` table for each corpus.
 - A `Group` is the stored vectors of one model on one split.
 - A result's `inputs` include the fingerprints (hashes) of the groups that it read.
 - A result's *address* is its path in the store.
@@ -70,8 +70,9 @@ class AnalysisRecorder:
 
     def __init__(self, study: Study, repository: Repository) -> None:
         self._study = study
-        self._repository = repository.freeze()
+        self._repository = repository.freeze()  # A fixed view of the store, which reads nothing twice.
         groups = self._repository.groups()
+        # Baselines' vectors, such as those of a model's *twin* (its copy with random weights), are left out.
         self._groups = {group.fingerprint: group for group in groups if not group.provenance.baseline}
         self._extraction_settings: dict[str, Settings] = {}  # A cache, by a group's fingerprint.
         self._drafts: list[_Draft] = []
@@ -137,6 +138,7 @@ class AnalysisRecorder:
         model_tables = {}
         for group in groups:
             extraction = self._extracted_with(group)
+            # What the user declared about the model, such as its kind and the languages that it was trained on.
             facts = extraction.get("model", {}).get(group.model, {})
             languages = recording.training_languages(extraction.get("trained_on", []))
             model_tables[group.model] = recording.model_table(self._repository, group.model) | facts | languages
@@ -177,6 +179,7 @@ class AnalysisRecorder:
         for group in groups:
             extraction = self._extracted_with(group)
             tables.append({name: extraction[name] for name in names if name in extraction})
+        # `is_extracted` is false for imported vectors, which were made outside probestore.
         if not tables or not all(tables) or not all(group.provenance.kind.is_extracted for group in groups):
             raise NotReproducibleError("its vectors were imported, or the store did not record their settings")
         table = tables[0]

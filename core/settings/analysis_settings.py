@@ -1,7 +1,7 @@
 """The settings of analyses. An analysis is a dataclass, and its settings are its fields that have a default.
 
-A built-in analysis takes a setting from `setting_groups.py`: ``seeds: int = setting("seeds")``. A plug-in describes
-its own in the field's annotation: ``pairs: Annotated[int, Setting("How many pairs.")] = 1000``.
+A built-in analysis takes a setting from `setting_groups.py`: ``seeds: int = setting("seeds")``. A plug-in (a user's
+analysis) describes its own in the field's annotation: ``pairs: Annotated[int, Setting("How many pairs.")] = 1000``.
 """
 
 from collections.abc import Mapping

@@ -54,7 +54,7 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
 
 
 def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool) -> None:
-    """Refuse too many classes, and warn of classes that are numbers. `place` names the split in messages."""
+    """Refuse too many classes and, in train, warn of classes that are numbers. `place` names the split in messages."""
     if len(classes) > MOST_CLASSES:
         remedy = "Name the column that holds the labels with --label-column."
         if are_numbers(classes):
@@ -67,7 +67,10 @@ def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool
 
 
 def with_columns_among(task: Task, columns: Sequence[str], place: str) -> Task:
-    """Return the task with the columns of its `where` spelt as in `columns`. Raise if one that it needs is absent."""
+    """Return the task with the columns of its `where` spelt as in `columns`. Raise if one that it needs is absent.
+
+    `where` is the task's filter on items, such as `pos = "VERB"`.
+    """
     by_spelling = {name.casefold(): name for name in columns} | {name: name for name in columns}
     actual_names = {}
     for name in task.further_columns:
@@ -80,7 +83,7 @@ def with_columns_among(task: Task, columns: Sequence[str], place: str) -> Task:
 
 
 def as_table(task: Task) -> dict[str, Any]:
-    """Return the `[task.NAME]` table that declares a column task."""
+    """Return the `[task.NAME]` table that would declare a column task in a study file (a run's settings, in TOML)."""
     return {"column": task.column, "metric": AUTO if task.labels_decide else task.metric.key}
 
 

@@ -1,4 +1,4 @@
-"""The two ways to describe a setting: `Declared` for the built-in ones, and `Setting` for those of a plug-in."""
+"""The two ways to describe a setting: `Declared` for the built-in ones, and `Setting` for a user's analysis."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from probestore.core.settings.value_kinds import ValueKind
 
 @dataclass(frozen=True)
 class Declared:
-    """All that is known of one setting. Its key in a study file, its keyword and its flag follow from this.
+    """All that is known of one setting. Its key in a TOML study file, its Python keyword and its flag follow.
 
     Attributes
     ----------

@@ -1,7 +1,8 @@
 """Giving each command of the command line a flag for each of its settings.
 
 Typer reads a command's flags from its function's signature. `with_flags` adds a parameter there for each declaration
-in `setting_groups.py`, and `Command` adds those of plug-ins if the user types a flag that is not built in.
+in `setting_groups.py`, and `Command` adds those of plug-ins if the user types a flag that is not built in. A
+*plug-in* is an analysis that another package installs.
 """
 
 import inspect
@@ -54,7 +55,7 @@ def _flag_parameters(settings: Mapping[str, Declared], command: str) -> dict[str
             text += " Repeatable."
         option = typer.Option(*_spellings(name, declared), help=text, show_default=False)
         annotation = Annotated[flag_type | None, option]  # type: ignore[valid-type]
-        # A flag that is left out gives None, so that the study file's value stands.
+        # A flag that is left out gives None, so that any value in the study file (settings in TOML) stands.
         parameters[name] = inspect.Parameter(name, _KEYWORD_ONLY, default=None, annotation=annotation)
     return parameters
 

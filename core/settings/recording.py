@@ -61,7 +61,10 @@ def _corpus_table(corpus: CorpusSettings, repository: Repository) -> Settings:
 
 
 def _declared_facts(study: Study, model: str, series: str, base: str) -> Settings:
-    """Return what the study's `[model.NAME]` tables say of a model and of its series, apart from the path."""
+    """Return what the study's `[model.NAME]` tables say of a model and of its series, apart from the path.
+
+    `base` says where to find the model that this one was trained from.
+    """
     facts = find_model_table(series, study.model_facts) | find_model_table(model, study.model_facts)
     facts.pop("path", None)
     if "base" in facts and base:
@@ -81,7 +84,7 @@ def _tasks_with_the_same_vectors(study: Study, corpus: CorpusSettings) -> list[s
         if analysis.needs.task:
             names.append(analysis.needs.task)
         elif analysis.needs.unit == "sentence":
-            names.append("language")
+            names.append("language")  # Language identification needs sentence vectors, and no labels.
     return list(dict.fromkeys(names))
 
 
@@ -91,9 +94,9 @@ def command_records(
     """Return the records of a command that ran models and gave `results`: one for each corpus and probing task."""
     results_by_data: dict[tuple[str, str], list[Result]] = {}
     for result in results:
-        task = str(result.slot.own.get(OF.name, ""))
+        task = str(result.slot.own.get(OF.name, ""))  # The probing task, such as `pos` in an erasure of `pos`.
         results_by_data.setdefault((result.slot.corpus, task), []).append(result)
-    repository = repository.freeze()
+    repository = repository.freeze()  # A fixed view of the store, which reads nothing twice.
     records = []
     for (corpus, task), same_data in results_by_data.items():
         try:

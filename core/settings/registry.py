@@ -1,7 +1,7 @@
 """Finding analyses by name: the built-in ones, and the plug-ins that other packages install.
 
-A study must know the analyses, but they live in `analysis/`, which `core/` may not import. So they subclass
-`AnalysisBase`, and the package's `__init__.py` tells this module how to load the built-in ones.
+A study (a run's settings) must know the analyses, but they live in `analysis/`, which `core/` may not import. So they
+subclass `AnalysisBase`, and the package's `__init__.py` tells this module how to load the built-in ones.
 """
 
 from __future__ import annotations

@@ -1,5 +1,7 @@
 """The pydantic models of a study file: its top level, and its `[[corpora]]`, `[task.NAME]` and `[model.NAME]` tables.
 
+A *study* is a run's settings, and a study file holds them as TOML.
+
 The fields of `CorpusSettings` and `StudySettings`, such as `data` and `precision`, are made from the declarations in
 `setting_groups.py`. `study.py` adds the analyses' settings, and all that follows from a study.
 """
@@ -72,7 +74,11 @@ class CorpusSettings(_CorpusFields, Section):
 
     @property
     def source(self) -> str:
-        """The `data` setting as text: a built-in corpus's name, `ud:…`, `hf:…`, a path, or `IN_MEMORY`."""
+        """The `data` setting as text.
+
+        It is a built-in corpus's name, `ud:…` for Universal Dependencies, `hf:…` for a Hugging Face dataset, a path, or
+        `IN_MEMORY` for data that was given as a Python object.
+        """
         if isinstance(self.data, LoadedData):
             return IN_MEMORY
         data = self.data or "sample"

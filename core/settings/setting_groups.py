@@ -4,11 +4,13 @@ An entry such as ``seeds: Annotated[int | None, Declared(...)]`` gives three thi
 
 - the keyword `seeds=` of the Python calls, whose type editors and mypy read here;
 - the flag `--seeds`, which `flags.py` builds;
-- the key `seeds` of a study file. Those of `STUDY_SETTINGS` become attributes of `Study` (see `schema.py`). The
-  others belong to the analyses that ask for them with ``seeds: int = setting("seeds")``.
+- the key `seeds` of a study file, which holds a run's settings as TOML.
 
-An entry with no `Declared` only gives a type to the singular of another. `--help` loads this file, so it must import
-nothing slow.
+The settings in `STUDY_SETTINGS` become attributes of `Study` (see `schema.py`). The others belong to the analyses that
+ask for them with ``seeds: int = setting("seeds")``.
+
+An entry with no `Declared` only gives a type to the singular of another, as `language` does for `languages`. `--help`
+loads this file, so it must import nothing slow.
 """
 
 from collections.abc import Sequence

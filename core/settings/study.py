@@ -3,6 +3,9 @@
 A *probing task* is a column of labels with its unit and metric, such as `pos`. An *analysis* is anything that `--task`
 can name: each probing task is one, and so are `transfer`, `language` and the like. `study_loading.py` builds a study
 from a file and a call's keywords.
+
+In that TOML file, a `[task.NAME]` table declares a probing task, and a `[model.NAME]` table gives facts about a model.
+A *series* is the checkpoints of one training run. A *plug-in* is an analysis that another package installs.
 """
 
 from collections.abc import Iterable, Mapping
@@ -287,6 +290,7 @@ class Study(StudySettings):
         if not self.trained_on:
             return model
         languages = [name for name in split_at_commas(self.trained_on) if name]
+        # The user's list is the whole of it, so drop the languages of any model that this one was trained from.
         return replace(model, languages=languages, base_languages=[])
 
     def chosen_models(self) -> list[Model]:

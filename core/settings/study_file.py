@@ -1,4 +1,4 @@
-"""Finding a study file, and reading it as unchecked settings."""
+"""Finding a study file, which holds a run's settings as TOML, and reading it as unchecked settings."""
 
 import tomllib
 from pathlib import Path
@@ -49,9 +49,9 @@ def _with_absolute_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
             table[key] = [_absolute(entry, folder) for entry in value]
         elif key in _KEYS_WITH_PATHS:
             table[key] = _absolute(value, folder)
-        elif key == "steps" and isinstance(value, dict):
+        elif key == "steps" and isinstance(value, dict):  # The paths of a training run's checkpoints, by step.
             table[key] = {step: _absolute(path, folder) for step, path in value.items()}
-        elif key in COMMANDS_WITH_A_TABLE:
+        elif key in COMMANDS_WITH_A_TABLE:  # Settings for one command alone, such as `[finetune]`.
             table[key] = _with_absolute_paths(value, folder)
         elif key == "corpora":
             table[key] = [_corpus_with_absolute_paths(corpus, folder) for corpus in as_list(value)]
@@ -71,6 +71,7 @@ def _absolute(value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or value in CORPORA:
         return value
     name, path = split_name_and_source(value, folder)
+    # A path may hold `{step}`, which stands for each checkpoint's step.
     if path.startswith("~") or not path_or_glob_exists(STEP_FIELD.sub("*", path), folder):
         return value
     return f"{name}={folder / path}" if name else str(folder / path)

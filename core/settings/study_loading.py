@@ -1,4 +1,9 @@
-"""Building the `Study` for one command, from a study file and the command's keywords or flags."""
+"""Building the `Study` for one command, from a study file and the command's keywords or flags.
+
+A study file holds a run's settings as TOML. Beside its top level, it may have a `[[corpora]]` table for each corpus, a
+`[task.NAME]` table for each of the user's probing tasks, and a table for one command alone, such as `[finetune]`.
+`given()` returns the settings that were stated, and not left at their default.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,7 +44,7 @@ def load_study(
         loaded = _merge(study, overrides, command, _remembered_tasks(root))
     else:
         loaded = _merge(study, overrides, command, {})
-        if root and loaded.column_tasks:
+        if root and loaded.column_tasks:  # The tasks that are named, but neither built in nor declared.
             loaded = _merge(study, overrides, command, _remembered_tasks(root))
     if loaded.task_metric and not loaded.named_tasks and command in CHOOSE_CORPORA:
         raise ProbestoreError("--task-metric scores the probing tasks that are named, so give one with --task.")

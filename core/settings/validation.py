@@ -52,6 +52,7 @@ def normalise_keys(values: Mapping[str, Any], valid_names: Collection[str]) -> d
         plural = f"{name}s"
         is_singular = plural in valid_names and plural in ALL_SETTINGS and ALL_SETTINGS[plural].has_singular
         # `model = "bert"` means `models`, but a `[model.NAME]` table keeps its name. So do those of `task` and `group`.
+        # A mapping of names to loaded networks gives models, and is no table of settings.
         is_table = isinstance(value, Mapping) and not holds_networks(value)
         if is_singular and not is_table:
             name = plural

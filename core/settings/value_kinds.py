@@ -19,7 +19,7 @@ _SMALLEST_MEMORY_BYTES = 1000
 
 @dataclass(frozen=True)
 class ValueKind:
-    """How a setting's value gets from what a user gave to what a study holds.
+    """How a setting's value gets from what a user gave to what a study (a run's checked settings) holds.
 
     The steps are: `parse`, then pydantic's conversion to `python_type` within the limits, then `check`.
 
@@ -128,7 +128,7 @@ def _parse_columns(value: Any) -> list[str]:
 
 
 def _parse_shard(value: Any) -> Any:
-    """Turn text such as `1/4` into `(1, 4)`."""
+    """Turn text such as `1/4`, for one of four parts of an extraction, into `(1, 4)`."""
     if not isinstance(value, str):
         return value
     match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", value)

@@ -35,8 +35,9 @@ FEWEST_CLUSTERS = 5  # With fewer, a score gets no interval.
 # share's variance is raised, as if by this fraction of one such sentence.
 _MISSED_CLUSTERS = 0.25
 
-# The kind of score decides how its interval is made. In a "lead over a control", each seed draws a random control, and
-# the interval covers what one more such control could give. For the other kinds, it covers the mean over seeds.
+# The kind of score decides how its interval is made. In a "lead over a control", each seed draws a random baseline (its
+# control), and the interval covers what one more could give. For the other kinds, it covers the mean over seeds. A
+# "skewed r2" is an R² on heavy-tailed labels.
 Kind = Literal["number", "share", "difference of shares", "r2", "skewed r2", "correlation", "lead over a control"]
 _INTERVAL_BY_KIND = {"r2": r2_interval, "skewed r2": skewed_r2_interval, "correlation": correlation_interval}
 

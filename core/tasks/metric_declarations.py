@@ -4,6 +4,9 @@ A probe's accuracy, for example, is shown with its baselines' accuracies, and wi
 selectivity. Each `Metric` names one such score, and says how to label and read it. They are stored with the results.
 `task_metrics.py` says how the scores are computed.
 
+The baselines are a control task (random labels), the model's *twin* (the same architecture with random weights), an
+untrained BiLSTM, and *trivial* predictors that need no vectors, such as the majority class.
+
 In a `Metric`:
 
 - `headline` puts the score in summary tables.
@@ -49,7 +52,7 @@ _NUMBER_SELECTIVITY = f"The labels are numbers, so {{}} stands for accuracy in w
 
 
 def _trivial_baselines(score: str, labels: Mapping[str, str]) -> list[Metric]:
-    """Declare `score` for each predictor that needs no vectors. `labels` has their labels, by name."""
+    """Declare `score` for each predictor that needs no vectors. `labels` has what tables call each, by its name."""
     return [Metric(f"{name}_{score}", label, model_free=True) for name, label in labels.items()]
 
 

@@ -17,12 +17,12 @@ class ScoreGroup:
     Attributes
     ----------
     rows
-        Rows of `results --best`, in any metric. Each model has one probe for each language.
+        Rows of `results --best`, in any metric. Each model has one probe, such as `mlp`, for each language.
     metric
         The metric that was tested.
     tests
         The table that `compare` would give, with the better model first in each row. Its column `unlike` says what
-        else the two runs differ in. A lone model is tested against its baseline. It is empty if nothing was tested.
+        else the two runs differ in. A lone model is tested against its baseline. With no test, it has no rows.
     variants
         The dimensions (the columns that tell results apart, such as the corpus) that have several values among the
         analysis's results. A heading must name their values to tell this group from the others.

@@ -65,7 +65,7 @@ class Scorer:
     sentences
         The number of each item's sentence.
     gold
-        The true labels, with shape (items,). In a control task each seed has its own, with shape (seeds, items).
+        The true labels, with shape (items,). In a control task each seed draws random ones: (seeds, items).
     predicted
         The predicted labels, with shape (seeds, items).
     documents
@@ -102,7 +102,7 @@ class Scorer:
         return metrics.macro_f1(self.clusters, gold, predicted, labels.right)
 
     def scores(self) -> dict[str, Estimate]:
-        """Return, by name, the scores that both a probe and the trivial baselines get, whatever the task's metric."""
+        """Return, by name, the scores that both a probe and baselines such as the majority class get."""
         return {"accuracy": self.accuracy(), "macro_f1": self.macro_f1()}
 
     def further_scores(self) -> dict[str, Estimate]:

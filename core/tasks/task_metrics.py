@@ -109,7 +109,7 @@ class TaskMetric:
         """Return a scorer for predictions, given as one table for each seed.
 
         The columns `gold` and `predicted` are read, after any `prefix`. A prefix marks a control task, in which each
-        seed has gold labels of its own. Intervals resample the column `cluster` if there is one, and else `sentence`.
+        seed draws random gold labels. Intervals resample the column `cluster` if there is one, and else `sentence`.
         """
         gold = np.array([table[f"{prefix}gold"].to_numpy(object) for table in tables])
         if not prefix:
