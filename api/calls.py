@@ -45,9 +45,10 @@ def running(
     """Yield the study for a public call, and do what every such call does before and after its work.
 
     Before, warn of any of the `settings` that the command does not use. After, put other libraries' settings back as
-    they were, and keep the models' labels in the store.
+    they were, and keep the models' labels (their names in tables and figures) in the store.
     """
-    # The `PublicCall` keeps results' addresses the same throughout one call, even for a user's unversioned code.
+    # A result's path in the store gets a random mark if it depends on a user's code that has no version. The
+    # `PublicCall` keeps that mark the same throughout one call.
     with quietly(quiet), libraries.restoring_settings(), fingerprints.running_call(fingerprints.PublicCall()):
         store_folder = None if store is None else require_local_folder(store)
         loaded_study = load_study(study, settings, command, store_folder)

@@ -2,6 +2,7 @@
 
 A `Job` is one pass of one model over one split. A `Part` is the fewest jobs that can be analysed on their own. A
 `Group` is one job's stored vectors under one pooling, and a *series* is the checkpoints of one training run.
+A model's *baselines* are probed beside it. One is its *twin*, a copy with random weights.
 """
 
 from collections.abc import Iterator, Sequence
@@ -62,6 +63,7 @@ class InParts:
 
     def plan(self) -> pd.DataFrame:
         """Return the plan as `extract` gives it, with the number of each row's `part`."""
+        # Whether the run would hide stored work, as it does when a model's name has new weights. This tells the user.
         sets_work_aside = self._extraction.announce()
         part_plans = []
         for number, part in enumerate(self._parts, 1):
@@ -75,6 +77,7 @@ class InParts:
     def run(self, force: bool) -> None:
         """Run every part. One that fails keeps its vectors, and the whole study's analysis later says why."""
         extraction = self._extraction
+        # Stored vectors that are in doubt are kept only if a few rows come out the same when computed again.
         extraction.recheck()
         self._divide()
         for part in self._parts:
@@ -175,7 +178,7 @@ class InParts:
         try:
             if not force and self._was_extracted(part):
                 for job in part.jobs:
-                    extraction.activate(job)
+                    extraction.activate(job)  # Makes the store show this version of the model and the text.
                 if self._is_analysed(part):
                     return True
             say(f"Part {number} of {len(self._parts)}: {part.name}")
@@ -194,7 +197,11 @@ class InParts:
         return analysing.is_finished(self._repository, part.narrow(self._study))
 
     def _was_extracted(self, part: Part) -> bool:
-        """Tell whether the store has all of a part's vectors, or had them before they were discarded."""
+        """Tell whether the store has all of a part's vectors, or had them before they were discarded.
+
+        A job has a writer for each pooling. Its `later_rivals` are newer vectors of the same model and text, such as
+        those of another precision, which the store would show instead. With any, the answer is no.
+        """
         for job in part.jobs:
             for writer in job.writers(self._repository):
                 if not writer.stored or not set(job.layers) <= set(writer.stored.known_layers) or writer.later_rivals():
@@ -202,7 +209,7 @@ class InParts:
         return True
 
     def _discard(self, jobs: Sequence[Job]) -> None:
-        """Delete the jobs' vectors, but only if a run like this one extracted them. Others were stored to keep."""
+        """Delete the jobs' vectors, but only those that `--discard-vectors` extracted, which are marked `temporary`."""
 
         def find_groups() -> list[Group]:
             groups = []

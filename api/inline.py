@@ -1,6 +1,7 @@
 """Return values that a notebook shows well: the report's path, and the best rows of `analyse`.
 
 Each subclasses the plain type that it stands for, and adds `_repr_html_`, which Jupyter calls to display a value.
+A task's *best rows* are its scores at its best layer. Its `Declaration` says which metrics it has and how to show them.
 """
 
 from collections.abc import Mapping
@@ -49,6 +50,7 @@ class BestRows(dict[str, pd.DataFrame]):
         best_rows._store_path = reader.path
         best_rows._tables = []
         for task, rows in rows_by_task.items():
+            # Some analyses, such as erasure, are shown with the ordinary probe's score beside their own.
             best_rows._tables.append(with_probe_scores(reader, rows, reader.declaration(task)))
         return best_rows
 

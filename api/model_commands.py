@@ -1,8 +1,8 @@
 """The calls that run a model on data of their own, and store its scores: `finetune`, `erase` and `generate`.
 
-Each is a public call, which loads the study (the run's checked settings), and a `…_step`, which `run` uses too. A step
-pairs a `ModelCommand` from `extract/`, which runs the model, with an analysis, which scores its output. torch is
-imported only inside a step.
+Each is a public call, which loads the study (the run's checked settings), and a `…_step`, which `run` (in
+`whole_study.py`) uses too. A step pairs a `ModelCommand` from `extract/`, which runs the model, with an analysis,
+which scores the model's output. torch is imported only inside a step.
 """
 
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def finetune(
     quiet: bool = False,
     **settings: Unpack[setting_groups.FinetuneKeywords],
 ) -> pd.DataFrame:
-    """Fine-tune each model on each language's word task, and score it as the probes are.
+    """Fine-tune each model on a task that labels words, in each language, and score it as the probes are.
 
     Parameters
     ----------
@@ -161,6 +161,7 @@ def generate_step(study: Study, store: Location) -> pd.DataFrame:
 
     analysis = study.configured(Generation())
     prompts = read_prompts(analysis.prompts, study)
+    # Fail before generating if the language identifier does not know a prompt's language.
     load_identifier(analysis.identifier).require(prompts["language"].unique())
     with _run_and_score(generate_command.Generate(study, open_for_writing(store), analysis, prompts), analysis):
         return results(analysis.name, store=store)
@@ -179,6 +180,7 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[Plan
         work = analysis.plan_scores(repository, model_results) if repository.exists() else []
         command.failures += analysing.run_in_process(repository, analysis, work)
         with repository.writing(announce=False) as writer:
+            # Keep the settings in the store, so that the command can be repeated.
             writer.record_studies(command_records(command.study, analysis, model_results, repository))
         raise_failures(command.failures, "These failed; all other results are stored:")
         yield Plan(analysis, work)

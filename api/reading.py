@@ -43,7 +43,7 @@ def results(
     Parameters
     ----------
     task
-        Such as `pos`, or an analysis of your own, whose settings then choose among its dimensions.
+        Such as `pos`, or an analysis of your own, whose settings then select among its results.
     store
         The store's folder.
     best
@@ -100,15 +100,17 @@ def compare(
         A probing task, `language`, `retrieval`, `finetune`, `mdl`, `conditional`, `erasure`, `generation`, or an
         analysis of your own.
     models
-        The first is compared with each of the others. `general` and `community` stand for the mean of the models of
-        that kind. With `against`, each is compared with its own layer or baseline, and by default all are.
+        The first is compared with each of the others. `general` and `community`, two values of the results' column
+        `model_kind`, each stand for the mean of the models of that kind. With `against`, each model is compared with
+        its own layer or baseline, and by default all models are.
     store
         The store's folder.
     metric
         One or more, such as `unseen_accuracy`. Each is taken where it is itself best on dev. By default the task's
         leading ones, all where `results` shows the best.
     against
-        A layer of the same model, as `layer:0`, or a baseline, such as `lookup` or `majority`.
+        A layer of the same model, as `layer:0`, or a baseline, such as `lookup` (each word's commonest label in
+        train) or `majority`.
     layer
         Layers to compare at, or `all`. By default each side is taken at its best on dev.
     corpus, language, pooling
@@ -116,7 +118,7 @@ def compare(
     quiet
         Show only warnings and errors.
     **where
-        The same for any other dimension, such as `probe`.
+        The same for any other column that tells results apart, such as `probe`.
 
     Returns
     -------
@@ -197,7 +199,10 @@ def report(
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
-    """List the vectors that a store holds. `Store.set_aside` and `Store.pruned` list the rest.
+    """List the vectors that a store holds.
+
+    `Store.set_aside` lists the hidden work of earlier versions of a model or a text, and `Store.pruned` lists the
+    vectors that were deleted to save space.
 
     Parameters
     ----------
@@ -209,7 +214,7 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
     Returns
     -------
     pandas.DataFrame
-        A row for each model × corpus × language × split × unit × pooling.
+        A row for each model × corpus × language × split × unit (word or sentence) × pooling.
 
     Examples
     --------

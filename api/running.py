@@ -1,7 +1,11 @@
 """The calls `extract`, `analyse`, `audit` and `coverage`.
 
-A public call loads the *study*, the run's checked settings. Its `…_step` does the work, and `run` uses that too. Each
-imports its own stage, so that no command waits for another's libraries.
+Each call first loads the *study*, its checked settings. A `…_step` function takes a study that is loaded already, so
+that `run`, in `whole_study.py`, can do several in turn. The code that runs models is imported only inside the functions
+that need it, so that the others do not wait for its libraries.
+
+The *store* is the folder of vectors and results. `document_settings` replaces `**settings`, in a call's signature and
+docstring, by the keywords that the call takes, such as `models` and `tasks`.
 """
 
 from typing import Unpack
@@ -52,7 +56,9 @@ def extract(
     -------
     pandas.DataFrame
         The plan: a row for each model × corpus × language × split × unit, with the `bytes` that it adds.
-        Its `state` is `stored`, `to do` or, in a dry run, `to check` for vectors that a sample may show to be right.
+        The unit is what gets a vector: `word` or `sentence`. A row's `state` is `stored`, `to do` or, in a dry run,
+        `to check`. That marks stored vectors that are in doubt, such as those from an older version of probestore. A
+        real run computes a few of them again, and keeps them all if those agree.
         In a dry run, `bytes` is missing where a size could not be looked up. A model with work to do also
         has its `device`, and estimates of its `device_bytes`, `host_bytes` and `temporary_bytes` of disk.
 
@@ -88,7 +94,8 @@ def analyse(
 ) -> dict[str, pd.DataFrame]:
     """Fit probes, controls, baselines and clusterings, wherever the store lacks them or has an older version.
 
-    `tasks` takes `probestore.Analysis` objects beside names. The settings of such an analysis are keywords too.
+    The keyword `tasks` says what to run. It takes names, such as `pos`, and `probestore.Analysis` objects. The settings
+    of such an analysis are keywords too.
 
     Parameters
     ----------
@@ -139,8 +146,8 @@ def audit(
     Returns
     -------
     pandas.DataFrame
-        In the long form of `results`. Rows with no `model` describe the corpus.
-        If some models or languages fail, the error's `partial` holds the rest.
+        A row for each measurement, with its `metric` and `value`. Rows with no `model` describe the corpus.
+        If some models or languages fail, the error that is raised has the other rows in its attribute `partial`.
 
     Examples
     --------
@@ -182,7 +189,8 @@ def coverage(
     Returns
     -------
     dict of pandas.DataFrame
-        `languages`, `scores` (counts by family, branch and region), `countries`, `tree` and `shapes`.
+        `languages`, `scores` (counts by family, branch and region), `countries`, `tree` (the leaves of a tree of
+        language families) and `shapes` (the countries' outlines for the maps, as TopoJSON).
 
     Examples
     --------
@@ -205,6 +213,7 @@ def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFram
     from probestore.extract.corpora.downloads import fetch
     from probestore.extract.models.model_kinds import kind_of
 
+    # Each model with the list of languages that it was trained on.
     models = [kind_of(model).with_languages() for model in study.chosen_models()]
     atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
     return Coverage().tabulate(atlas, models, None if store is None else open_for_writing(store))

@@ -1,6 +1,6 @@
 """`Store`, the public class for reading a store.
 
-The queries themselves are in `store/query/reader.py`. This file adds what the lower layers cannot know: the loose
+The queries themselves are in `store/query/reader.py`. This file adds what `store/` cannot know: the loose
 spellings of languages and models, the installed analyses, and how to fit a probe again.
 """
 
@@ -50,6 +50,7 @@ class _LooseLookup(Lookup):
             return matches.pop()
 
     def members(self, repository: Repository, name: str) -> list[str]:
+        """Return the models that a glob, or the name of a series (one training run's checkpoints), stands for."""
         return expand_series_or_glob(repository, name)
 
     def models_to_delete(self, repository: Repository, name: str, stored: Collection[str]) -> list[str]:
@@ -104,7 +105,8 @@ class Store(Reader):
         task
             A probing task that has been analysed.
         model, language, corpus, label_column, feature
-            Which score's probe. Each may be left out if only one fits.
+            Which score's probe. Each may be left out if only one fits. `label_column` is the corpus's column of labels,
+            and `feature` is a morphological one, such as `Number`.
         layer, pooling
             By default the best on dev, as in `results`. The probe's `origin_` says which they are.
         seed
@@ -115,7 +117,8 @@ class Store(Reader):
         Returns
         -------
         sklearn.base.BaseEstimator
-            Its `predict` takes one layer of `words`, `sentences` or `api.embed`, and gives labels or numbers.
+            Its `predict` takes one layer of what `Store.words`, `Store.sentences` or `api.embed` returns, and gives
+            labels or numbers.
 
         Examples
         --------

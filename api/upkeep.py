@@ -1,6 +1,8 @@
 """The calls that check a store, or change what it holds.
 
-When a name gets new weights or text, the work of its earlier version is *set aside*: hidden, but kept until `prune`.
+A *store* is the folder of vectors and results. When a model's name gets new weights, or a corpus's name new text, the
+work of the earlier version is *set aside*: hidden, but kept until `prune`. A model's *baselines* are stored beside it,
+such as its copy with random weights.
 """
 
 import pandas as pd
@@ -59,14 +61,15 @@ def remove(
     model, corpus
         What to remove, by exact name, by glob or, for a model, by its path. Given both, those models on those corpora.
     task
-        Remove only these tasks' results, with their fits, and keep the vectors.
+        Remove only these tasks' results, with the predictions behind them, and keep the vectors.
     dry_run
         Only list what would be deleted.
 
     Returns
     -------
     pandas.DataFrame
-        What was deleted, by `model` and `corpus`, with its `groups` of vectors, `cells` of results and `bytes`.
+        What was deleted, by `model` and `corpus`, with its `bytes`. `groups` counts the sets of vectors (one for each
+        split and pooling), and `cells` counts the results.
 
     Examples
     --------
@@ -154,7 +157,9 @@ def _list_models_on_corpora(deleted: pd.DataFrame) -> str:
 
 
 def restore(versions: Names, *, name: str | None = None, store: Location = "features", quiet: bool = False) -> None:
-    """Bring back versions of models, texts or imports that were set aside, with their results. It needs no files.
+    """Bring back versions of models, texts or imported vectors that were set aside, with their results.
+
+    The original files are not needed.
 
     Parameters
     ----------

@@ -37,12 +37,13 @@ def import_vectors(
         The model's name that they are stored under.
     vectors
         An array or a `.npy` file, of the shape (row, dim) or (layer, row, dim), with a row for each word or each
-        sentence of `data`, in order. For data that comes in splits, it can be a dict of those by split. Or one or more
-        HDF5 files that NeuroX wrote.
+        sentence of the corpus (the keyword `data`), in order. For a corpus that comes in splits, it can be a dict of
+        such arrays by split. Or one or more HDF5 files that the toolkit NeuroX wrote.
     layers
         The numbers of the layers that they hold. By default they are numbered from 0.
     pooling
-        The pooling that they are stored under. By default `first` for words, and `mean` for sentences.
+        The name of the pooling (how subwords were made into one vector) to store them under.
+        By default `first` for words, and `mean` for sentences.
     study, store, quiet
         As in `extract`.
     **settings
@@ -89,7 +90,8 @@ def embed(
     study, quiet
         As in `extract`.
     store
-        If this store exists, `model` can be one of its names, and a hub model is run at the stored revision.
+        If this store exists, `model` can be the name of a model in it, and a model from the Hugging Face Hub is run at
+        the revision that gave the stored vectors.
     **settings
         Those of docs/studies.md that apply to this call. They override the study's.
 

@@ -1,4 +1,7 @@
-"""The call that takes a study through each step that it declares, and then writes the report."""
+"""The call that takes a study through each step that it declares, and then writes the report.
+
+A *study* is the checked settings: models, corpora, tasks and so on. The *store* is the folder of vectors and results.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -73,7 +76,8 @@ def run(
     force
         As in `analyse`.
     discard_vectors
-        Go through the grid a part at a time, and prune each part's vectors once its results are stored.
+        Go through the study a part at a time, such as one model on one language, and delete each part's vectors once
+        its results are stored.
     dry_run
         Only make the plan of extraction, and write nothing.
     **settings
@@ -106,7 +110,7 @@ def run(
     # In the order that they run.
     steps: dict[str, Callable[[Study, Location], object]] = {
         "extract": extract_in_parts if discard_vectors else extract_step,
-        # Each part is analysed as it is extracted. This then finds what none of them could do alone.
+        # With `discard_vectors`, each part was analysed as it was extracted. This then does what no part could alone.
         "analyse": partial(analyse_step, force=force and not discard_vectors),
         "finetune": finetune_step,
         "erase": erase_step,
@@ -122,7 +126,7 @@ def run(
         commands = _commands_for(loaded_study)
         needed_steps = {command: step for command, step in steps.items() if command in commands}
         failures = _run_steps(needed_steps, study_for, store)
-        keep_labels(loaded_study, store)
+        keep_labels(loaded_study, store)  # The names that the report shows for the models.
         try:
             page = report(store=store, out=out)
         except ProbestoreError as error:

@@ -53,7 +53,7 @@ class DownloadError(ProbestoreError):
 
 
 class DamageError(ProbestoreError):
-    """A file of the store is missing or has changed."""
+    """A file of the store (the folder of vectors and results) is missing or has changed."""
 
     @classmethod
     def for_path(cls, path: object) -> "DamageError":

@@ -159,7 +159,8 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
 def require_local_folder(location: str | Path) -> Path:
     """Return the path of a folder on this machine, which need not exist yet.
 
-    Raise for a URL or a `host:path`, which would otherwise be taken for the name of a new local folder.
+    Raise for a URL or a `host:path`, which would otherwise be taken for the name of a new local folder. Such
+    a name is accepted if the local folder exists already.
     """
     text = str(location)
     path = Path(location)

@@ -1,6 +1,7 @@
-"""The audit: figures about how a tokenizer treats a corpus, and about the corpus itself.
+"""The audit: figures (counts and rates) about how a tokenizer treats a corpus, and about the corpus itself.
 
-Extraction measures and stores these figures. So this analysis computes nothing, and only says how to show them.
+Extraction, the step that runs a model over a corpus, measures and stores these figures. So this analysis computes
+nothing, and only says how to show them.
 `docs/methods.md` defines each one. `share=True` marks a proportion, which the report gives in per cent.
 """
 

@@ -16,6 +16,9 @@ The mathematics is in `methods/added_information.py`.
 - A *pooling* makes one vector from several subwords.
 - A *trial* is one train, dev and test.
 - A *cluster* is a sentence or a document: what the intervals resample.
+- A *sample* is the training sentences that one seed draws for a learning curve.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -200,6 +203,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         estimates = {}
         for split in SCORED_SPLITS:
             split_tables = select_rows(tables, "split", split)
+            # Under cross-validation the intervals are widened, since the folds share training text.
             estimates[split] = dataset.widen_for_folds(_average_bits(split_tables, dataset.clusters(root, split)))
             warnings = [*dataset.warnings(root, split, layers_in(results[0].slot)), *baseline_warnings]
             warnings += _check_left_out(dataset, split_tables)
@@ -255,7 +259,8 @@ def _layer_0_is_partial(dataset: Dataset) -> bool:
     """Return whether layer 0 holds only one subword of each sentence, or of many words that have several.
 
     Under the pooling `first`, layer 0 of "walk" + "ed" holds only "walk". A later layer has seen "ed" too, so it adds
-    information even without any context. Imported vectors count as whole, since their pooling is not known.
+    information even without any context. Vectors that the user made elsewhere and imported count as whole, since their
+    pooling is not known.
     """
     group = dataset.group
     if group.pooling in ALL_TOKEN_POOLINGS or not group.provenance.kind.has_known_pooling:

@@ -72,7 +72,8 @@ class Coverage(Analysis):
         """Write a result for the countries' outlines, and one for each model."""
         outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
         results = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
-        # A study is a TOML file of settings that repeats a run. This tells users why none can make these results again.
+        # The store can write a study, a TOML file of settings, that repeats a run. `obstacle` tells users why no study
+        # can make these results again.
         obstacle = "it needs only `probestore coverage`, with each model's list of languages"
         with repository.writing(Update(results=[outlines, *results]), announce=False) as writer:
             writer.prepare()
@@ -103,7 +104,8 @@ def _make_tables(atlas: Atlas, model: Model) -> dict[str, pd.DataFrame]:
 def _list_languages(atlas: Atlas, model: Model) -> pd.DataFrame:
     """Return a row for each of the model's languages, with its place in Glottolog.
 
-    `coverage` is `seen` if the model was trained on the language, and `base-only` if only its base model was.
+    `coverage` is `seen` if the model was trained on the language, and `base-only` if only the model that it was adapted
+    from was.
     """
     if not model.languages:
         raise ProbestoreError(
@@ -147,7 +149,8 @@ def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
         code = LETTERS_BY_NUMBER.get(shape.get("id", "")) or _UNNUMBERED_COUNTRIES.get(name)
         spoken_here = living[living["country"] == code]
         covered_here = covered[covered["country"] == code]
-        # Glottolog can list a standard variety for a country where it does not list the parent language.
+        # Glottolog can list a language's standard form (a dialect, to Glottolog) for a country where it does not list
+        # the language itself. So the model's languages are added in.
         n_spoken = len(set(spoken_here["glottocode"]) | set(covered_here["glottocode"]))
         n_covered = covered_here["glottocode"].nunique()
         share = n_covered / n_spoken if n_spoken else None

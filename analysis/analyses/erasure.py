@@ -8,6 +8,8 @@ control task's labels (a random one for each word type) erased.
 - A result's *slot* is its key (model, layer, seed and so on), and its *notes* are facts kept beside the tables.
 - A *cluster* is a sentence or a document: what the intervals resample.
 - An eraser's *rank* is the number of directions that it removes.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 import math
@@ -157,6 +159,7 @@ class Erasure(Seeded):
         scores = pd.concat(score_tables).assign(**loss_notes.facts, depth=loss_notes.depth - 1)
         notes = Notes(
             fits=[result.address for result in losses],
+            # `labels`, `documents` and `train` are hashes of the data, which show whether two results can be compared.
             labels=loss_notes.labels,
             documents=test_clusters.fingerprint,
             seeds=len(losses),
@@ -179,7 +182,8 @@ class Erasure(Seeded):
 def _sum_by_cluster(tables: Sequence[pd.DataFrame], column: str, n_clusters: int) -> NDArray[np.float64]:
     """Return a column's sums, of shape (seed, cluster).
 
-    A cluster with no rows still gets a zero, so that all seeds, layers and models share their resamples.
+    A cluster with no rows still gets a zero, so that the bootstrap draws the same clusters for all seeds, layers and
+    models.
     """
     return np.array([np.bincount(table["cluster"], table[column], n_clusters) for table in tables], float)
 

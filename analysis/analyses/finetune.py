@@ -7,6 +7,7 @@ a *run*. This file declares the training's settings, and turns runs into scores.
 - A result's *slot* is its key (model, language and so on), and its *notes* are facts kept beside the tables.
 - A `probe` here is a result too: one layer's scores from the probing analysis.
 - A *cluster* is a sentence or a document: what the intervals resample.
+- A score's *resamples* are its bootstrap draws, which are stored so that differences can be tested later.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -101,7 +102,7 @@ class Finetune(Analysis):
                 settings["documents"] = clusters.fingerprint
             slot = run.slot.at(seed=run.result.settings["seed"])  # A copy of the run's key, with its seed.
             # `cell` names the result of scores, from its key, its inputs and its settings. `reads` lists other results
-            # that it needs, which `prune` then keeps.
+            # that it needs, which the command `prune` then does not delete.
             result = self.scores.cell(slot, [run.result.address], settings, reads=list(probe_addresses.values()))
             planned.append(Work((result,), partial(self._score, run, best_probes, clusters)))
         return planned
@@ -136,6 +137,7 @@ class Finetune(Analysis):
         training = run.result.settings
         notes = FinetuneNotes(
             fits=[run.result.address],
+            # `labels` and `documents` are hashes of the test data, which show whether two results can be compared.
             labels=run_notes.labels,
             documents=test_clusters.fingerprint,
             scored_on=run_notes.scored_on,
@@ -173,7 +175,7 @@ def _find_best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict
     candidates = []
     dev_scores = {}
     for probe in probes:
-        if probe.slot.model == run.slot.model and probe.notes.labels == run_notes.labels:
+        if probe.slot.model == run.slot.model and probe.notes.labels == run_notes.labels:  # `labels` is a hash.
             candidates.append(probe)
             dev_scores[probe.result.address] = probe.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
     best_probes = {}

@@ -7,6 +7,8 @@ file declares the sampling's settings, identifies each continuation's language, 
 - A result's *slot* is its key, which for a prompt's result includes the prompt's `id`.
 - A result's *notes* are facts kept beside the tables.
 - A *share* is a proportion.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterator, Sequence
@@ -112,7 +114,7 @@ class Generation(Analysis):
         return planned
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Return the work that scores the stored continuations again, where an older version of this analysis did."""
+        """Return the work that scores the stored continuations again, where an older version scored them."""
         planned = []
         for scores in repository.results(self.name):
             if scores.result.version >= self.version:
@@ -125,6 +127,7 @@ class Generation(Analysis):
     def _score(self, prompts: Sequence[Result], root: Path, results: Sequence[Result]) -> Iterator[Output]:
         """Yield the scores of one model and language, with its continuations and what each was identified as."""
         continuations = self._identify(prompts, root)
+        # `variety_code` gives the ISO 639-3 code that the identifier uses for a language, such as `swh` for Swahili.
         is_same = continuations["identified"] == variety_code(results[0].slot.language)
         is_unidentified = continuations["identified"] == ""
         is_other = ~is_same & ~is_unidentified
@@ -173,7 +176,7 @@ class Generation(Analysis):
         sampling = entry.notes_as(SampleNotes).sampling
         if sampling["chat"]:
             template = "in its chat template"
-        elif sampling["source"].startswith(SERVICE_PREFIX):
+        elif sampling["source"].startswith(SERVICE_PREFIX):  # The model ran behind a web API.
             template = "as plain text, to which the service may have applied a chat template, as Ollama does"
         else:
             template = "with no chat template"

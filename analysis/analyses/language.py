@@ -9,6 +9,8 @@ draws them. The baseline clusters the sentences' character n-grams, with no mode
 - A *stray* is a sentence that K-Means puts in another language's cluster.
 - An `id` is shared by a sentence and its translations.
 - A *result*, or `cell`, is a stored folder of tables. Its `Slot` is its key, and its `Part` is its kind.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -122,6 +124,7 @@ class LanguageIdentity(Seeded):
         return replace(self, groups=list(members), group=custom)
 
     def runs_by_default(self, selection: Selection) -> bool:
+        """Return whether some corpus has translations in two or more of the selected languages."""
         return bool(sentences.translated_languages(selection))
 
     def plan(self, selection: Selection) -> list[Work]:
@@ -223,7 +226,7 @@ class LanguageIdentity(Seeded):
         """Return whether `umap_layers` asks for a picture of this layer."""
         if self.umap_layers is None:
             return True
-        if group.depth == 1:  # An embedding service has one layer, which stands for any that was named.
+        if group.depth == 1:  # A model behind a web API gives one layer, which stands for any that was named.
             return bool(self.umap_layers)
         return layer in self.umap_layers
 
@@ -295,6 +298,7 @@ def _tabulate_scores(
 ) -> pd.DataFrame:
     """Return the overall rows, which carry every language's warnings, and then each language's own rows."""
     shared_warnings = []
+    # Equal vectors are expected at layer 0 under a one-token pooling, such as the CLS token.
     if is_constant and not score_context.is_constant_by_design(scored.groups[0], layer):
         shared_warnings.append(score_warnings.SAME_VECTORS.of())
     if any(group.tokens.tag for group in scored.groups):  # The tokenizer put a language tag in the input.

@@ -8,6 +8,9 @@ This file plans and stores the analysis. The codes are in `methods/description_l
 - A *dataset* is one model's stored vectors for the task in one language.
 - A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
 - `of` is the probing task whose labels are sent, such as `pos`.
+- A *sample* is the training sentences that one seed draws for a learning curve.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterator, Sequence
@@ -70,8 +73,8 @@ class _Totals:
         uniform_bits_per_item = np.log2(n_classes)
         items_by_seed = self.items.sum(1, keepdims=True)
         n = self.mean_items
-        # Resamples differ in their number of items. So a code length is a resample's mean bits per item, times the true
-        # number of items. `exact` marks a figure that has no interval.
+        # The bootstrap's resamples differ in their number of items. So a code length is a resample's mean bits per
+        # item, times the true number of items. `exact` marks a figure that has no interval.
         return {
             "codelength": metrics.ratio(self.probe_bits * items_by_seed, self.items, n),
             "uniform_codelength": exact(uniform_bits_per_item * items_by_seed.mean(), n),

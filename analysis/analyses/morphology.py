@@ -72,6 +72,7 @@ class Morphology(Probing):
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
+        """Return an analysis for each task whose labels are lists of features, such as `Number=Plur|Person=3`."""
         return [cls(task=task) for task in tasks if task.holds == "features"]
 
     def plan(self, selection: Selection) -> list[Work]:
@@ -89,6 +90,7 @@ class Morphology(Probing):
                 planned.append(self._plan_survey(selection, dataset))
             for feature in survey.loc[survey["skipped"] == "", FEATURE.name]:
                 feature_dataset = replace(dataset, task=replace(dataset.task, feature=feature))
+                # Once for all of train or, for a learning curve, once for each size of train.
                 for sampled in self.sample_each_size(selection, feature_dataset):
                     planned += self.plan_layers(selection, sampled, selection.layers(sampled.layers, sampled.group))
         return planned

@@ -1,7 +1,8 @@
 """Compare poolings: does a probing task's score depend on how a word's subwords are made into one vector?
 
 This analysis trains nothing itself. It has the probing analysis score the stored poolings, and takes each at its best
-layer. Each is then compared, by a paired test, with the *reference*: the one that comes first in `POOLINGS`.
+layer. Each pooling is then compared, by a paired test, with the *reference*: the one that comes first in `POOLINGS`.
+That is what "the first pooling" means below.
 
 A *result*, or `cell`, is a stored folder of tables, and its *slot* is its key. One result holds all the poolings of one
 model and language. A *dataset* is one model's stored vectors for the task in one language, under one pooling.
@@ -153,6 +154,7 @@ class Poolings(OfTask):
         """Yield each pooling's test scores and their differences from the first pooling's, from its layers' scores."""
         declaration = probing.declaration
         stored = [scores.read_stored(root) for scores in layer_scores]
+        # Each `ModelResults` holds one pooling's scores at all its layers, and can choose the best layer on dev.
         poolings = [ModelResults(layers[0].slot.model, [layers], declaration) for layers in group_into_curves(stored)]
         poolings.sort(key=lambda pooling: _pooling_order(pooling.first_result.slot.pooling))
         first_notes = poolings[0].best_by_rule[0].entry.notes
@@ -183,6 +185,7 @@ def _take_best_layer(pooling: ModelResults, metric: str) -> ModelResults | None:
     """Return one pooling's score in `metric` at the layer that is best on dev, or None if it has no such score.
 
     A baseline's score is taken at the layer where the probe leads it most: `control_accuracy` goes by `selectivity`.
+    That is the probe's accuracy minus its accuracy on a control task, which has a random label for each word type.
     """
     choose_by = metric
     for baseline in BASELINES:

@@ -10,6 +10,10 @@ stored: for the model, with its *control task* (a random label for each word typ
 - A *trial* is one train, dev and test.
 - A task's *unit* is what has a label: a word, a span, an arc or a sentence.
 - A *cluster* is a sentence or a document: what the intervals resample.
+- A *sample* is the training sentences that one seed draws for a learning curve.
+- The *BiLSTM* is a small encoder with random weights, the baseline of a task on sentences.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -172,7 +176,7 @@ class Probing(WithFolds, WithSamples):
         if not self.task.labels_decide:
             return self
         first_group = selection.groups(self.name, selection.suits(self.task))[0]
-        metric = selection.settled(self.task, first_group).metric
+        metric = selection.settled(self.task, first_group).metric  # The metric that this corpus's labels call for.
         return replace(self, task=replace(self.task, metric=metric))
 
     def plan(self, selection: Selection) -> list[Work]:
@@ -239,6 +243,7 @@ class Probing(WithFolds, WithSamples):
         # Probing tasks that use all of train, such as `pos` and `ner` on one corpus, can have the same vectors. Pieces
         # of work with the same `sharing_key` run one after another in one process, so that the ridge probe can reuse
         # its costliest step, the factorisation of those vectors.
+        # A task with `where` (a filter) or `feature` (such as Number) uses only some of the items.
         uses_all_rows = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
         sharing_key = None
         if trainer_class.seeds_share_work and uses_all_rows:
@@ -269,6 +274,7 @@ class Probing(WithFolds, WithSamples):
         all_scores = {}
         for split in SCORED_SPLITS:
             scored = predictions.select("split", split).with_clusters(dataset.clusters(root, split))
+            # Under cross-validation the intervals are widened, since the folds share training text.
             main_scores[split] = dataset.widen_for_folds(scored.score_against_baselines())
             all_scores[split] = main_scores[split] | _score_further(dataset, root, trials, split, scored)
             rows = to_rows(all_scores[split])
@@ -304,6 +310,7 @@ class Probing(WithFolds, WithSamples):
         identity = model_fits[0].settings["probe"]
         notes = replace(
             self.training_notes(dataset, [trial.examples["train"] for trial in trials], identity),
+            # `labels` and `documents` are hashes of the test data, which show whether two results can be compared.
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
             seeds=len(model_fits),

@@ -5,6 +5,8 @@
 - *MEXA* counts a match only if the query is also its translation's nearest neighbour.
 - A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
 - A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterator, Sequence
@@ -98,6 +100,7 @@ class _AlignedSplit:
             *self.clusters.warnings,
         ]
         are_all_same = not np.ptp(queries, axis=0).any()
+        # Equal vectors are expected at layer 0 under a one-token pooling, such as the CLS token.
         if are_all_same and not score_context.is_constant_by_design(group, layer):
             warnings.append(score_warnings.SAME_VECTORS.of())
         return warnings

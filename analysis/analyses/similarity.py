@@ -5,7 +5,8 @@ layer of the first set, and holds its CKA with layers of the other. The *counter
 the report's curves follow. The mathematics is in `methods/cka.py`.
 
 - A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
-- A group's `known_layers` are those that it holds, or held before pruning. Its `depth` counts all layers, with layer 0.
+- A group's `known_layers` are those that it holds, or held before they were deleted to save space.
+- A group's `depth` counts all the model's layers, with layer 0. A layer's *relative depth* runs from 0 to 1.
 - A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key.
 - A *twin* is a model's copy with random weights.
 - The *pivot* is the language that translations are compared with.
@@ -105,7 +106,7 @@ class _Pairing:
         return round(relative_depth * (self.other.depth - 1))
 
     def find_counterpart(self, layer: int) -> int | None:
-        """Return the other group's stored layer that is nearest in depth or, within one model, the one before."""
+        """Return the other group's stored layer nearest in relative depth or, within one model, the one before."""
         stored = self.other.known_layers
         if self.between == _OWN_LAYERS and len(stored) > 1:
             earlier = [other_layer for other_layer in stored if other_layer < layer]
@@ -316,6 +317,7 @@ def _score_layer(
 
         for prefix, (group, other) in pair_by_prefix.items():
             variants = layers.cka((group.fingerprint, layer), (other.fingerprint, other_layer))
+            # Equal vectors are expected at layer 0 under a one-token pooling, such as the CLS token.
             nan_is_expected = score_context.is_constant_by_design(group, layer)
             nan_is_expected |= score_context.is_constant_by_design(other, other_layer)
             for metric, cka in zip(_METRICS, variants, strict=True):
@@ -336,7 +338,10 @@ def _any_group(group: Group) -> bool:
 
 
 def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_Pairing]:
-    """Yield the pairings of two models that `find_model_pairs` chooses, and warn of a named model that is in none."""
+    """Yield the pairings of two models that `find_model_pairs` chooses, and warn of a named model that is in none.
+
+    It pairs the models that the user named, and each model with its base model and its series's first checkpoint.
+    """
     versions = selection.repository.versions
     selected_keys = {group.key for group in selected}
     models_by_name = selection.named_models(selected)  # One `--model` can mean several, such as a series's steps.

@@ -199,6 +199,7 @@ class Transfer(OfTask):
         rows: list[dict[Any, Any]] = []
         for target in targets:
             language = target.group.language
+            # `group.layers` leaves out pruned layers, whereas `dataset.layers` includes them.
             if language in copyable and layer not in target.group.layers:
                 earlier = copyable[language].read(root)
                 rows += earlier[earlier["language"] == language].to_dict("records")
@@ -211,7 +212,10 @@ class Transfer(OfTask):
 
 
 def _filter_by_label_column(source: Dataset, datasets: Sequence[Dataset]) -> list[Dataset]:
-    """Return the datasets that have the source's label column. If no language has several such columns, return all."""
+    """Return the datasets whose labels come from the same column of the corpus as the source's.
+
+    If no language has datasets for several such columns, return all.
+    """
     languages = {dataset.group.language for dataset in datasets}
     if len(languages) == len(datasets):
         return list(datasets)
@@ -226,7 +230,7 @@ def _find_shifts(trainer: Trainer, source: Dataset, target: Target) -> dict[str,
     """
     no_shift = np.float32(0)
     shifts: dict[str, Any] = {"": no_shift}
-    if trainer.is_shift_invariant:
+    if trainer.is_shift_invariant:  # A shift would change nothing, as for the probe of dependency trees.
         return shifts
     if target.dataset.group.language == source.group.language:
         shifts[_CENTRED] = no_shift

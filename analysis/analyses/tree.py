@@ -8,6 +8,8 @@ scores one layer from them. The fitting and the metrics are in `supervised/tree_
 - A *trial* is one train, dev and test: the stored splits, or one fold.
 - A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, and its *notes* are facts kept beside it.
 - A *cluster* is a sentence or a document: what the intervals resample.
+
+`resamples.as_tables` keeps the scores' bootstrap draws, so that `probestore compare` can test differences later.
 """
 
 from collections.abc import Iterator, Sequence
@@ -136,6 +138,7 @@ class Tree(WithFolds):
             twin_tables = [
                 clusters.with_cluster_column(table) for table in select_rows(twin_predictions, "split", split)
             ]
+            # Under cross-validation the intervals are widened, since the folds share training text.
             estimates[split] = dataset.widen_for_folds(_score_with_baselines(model_tables, twin_tables))
             warnings = dataset.warnings(root, split, layers_in(results[0].slot))
             warnings += fit_warnings.check_training(fit_notes)
@@ -149,6 +152,7 @@ class Tree(WithFolds):
         trains = [trial.examples["train"] for trial in dataset.trials(root)]
         notes = replace(
             self.training_notes(dataset, trains, probe_identity(TreeProbe())),
+            # `labels` and `documents` are hashes of the test data, which show whether two results can be compared.
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
             fits=[fit.address for fit in fits.results[MODEL_FITS]],

@@ -213,11 +213,11 @@ def _normalise(between: _Hsic, within_first: _Hsic, within_second: _Hsic) -> Cka
     scale = np.sqrt(within_first.total * within_second.total)
     value = float(np.clip(between.total / scale, -1, 1))
     n_sentences = len(between.by_sentence)
-    if n_sentences < FEWEST_CLUSTERS:
+    if n_sentences < FEWEST_CLUSTERS:  # The fewest sentences that get an interval.
         return Cka(value)
     # A sentence's influence is how far the value moves with its weight. A pair of rows counts for both its sentences.
     within_shares = within_first.by_sentence / within_first.total + within_second.by_sentence / within_second.total
     influence = 2 * between.by_sentence / scale - value * within_shares
-    spread = Spread(n_sentences * influence.var(ddof=1), n_sentences - 1)
+    spread = Spread(n_sentences * influence.var(ddof=1), n_sentences - 1)  # A variance, and its degrees of freedom.
     low, high = correlation_interval(value, spread)
     return Cka(value, low, high)

@@ -18,12 +18,13 @@ from probestore.core.tasks.baselines import draw_control
 def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:
     """Give each word type one random label, drawn from the distribution of the training labels.
 
-    The draw is a hash of the type, so it is the same in every split and for every model.
+    The draw is a hash of the type and the seed. So with the same training labels, a type gets the same label in every
+    split and for every model.
 
     Parameters
     ----------
     words
-        Words or mentions. A type is the NFC form, with its case kept.
+        Words, or the texts of spans such as entity mentions. A type is the Unicode NFC form, with its case kept.
     training_labels
         The true label of each training item.
     seed

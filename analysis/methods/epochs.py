@@ -43,6 +43,8 @@ def train_by_epoch(
 ) -> Fitted:
     """Train until `patience` epochs bring no gain on dev, and return the best epoch. A tie goes to the later one.
 
+    What is scored and returned is a copy of the estimator, with a running average of the weights so far.
+
     `scores_a_loss` says that `score_on_dev` goes by a loss. Unlike an accuracy, a loss can be past its best within the
     first epoch, so it is scored several times during that epoch.
     """

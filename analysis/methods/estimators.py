@@ -1,6 +1,8 @@
 """Wrap a probe and its scaling as a scikit-learn estimator, which takes raw vectors and predicts labels.
 
 `Store.probe` returns one of these, already fitted.
+A *store* is the folder of vectors and results. It gives vectors as xarray DataArrays, which record their layer and
+their *pooling*: how subwords were made into one vector.
 """
 
 from collections.abc import Mapping
@@ -89,7 +91,7 @@ class _ProbeEstimator(BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return a label for each row of `X`: an array (item, dim), or a DataArray from the store or from `embed`."""
+        """Return a label for each row of `X`: an array (item, dim), or a DataArray from a store or `api.embed`."""
         features = self._read_features(X)
         is_empty = ~features.any(1)
         self.scaler_.apply(features)

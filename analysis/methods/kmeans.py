@@ -114,7 +114,8 @@ class Clustering:
     languages
         Each sentence's true language.
     ids
-        A number for each sentence. Sentences that share one, as translations do, are resampled together.
+        A number for each sentence. Sentences that share one, as translations do, are drawn together by the bootstrap
+        that gives the intervals.
     assigned
         The language that each sentence's cluster is named after, of shape (seed, sentence).
     """
@@ -182,5 +183,5 @@ class Clustering:
         )
 
     def _estimate_without_interval(self, by_seed: list[Any]) -> Estimate:
-        """Return the seeds' scores as an `Estimate` whose bootstrap resamples are all NaN."""
+        """Return the seeds' scores as an `Estimate`, a score with its bootstrap resamples. Those are all NaN."""
         return Estimate(np.array(by_seed), np.full(RESAMPLES, np.nan), len(self.languages))

@@ -1,4 +1,6 @@
-"""Compute what each label costs, in bits, under a probe's predictions. Conditional probing compares these costs.
+"""Compute what each label costs, in bits, under a probe's predictions.
+
+Conditional probing compares these costs with and without a layer, to measure what that layer adds to the embeddings.
 
 `ClassLoss` is for classes and `NumberLoss` for numbers, and they have the same methods. Each holds the true labels of
 train, dev and test. Both work on *outputs*: a row for each item, with the logit of each class or one standardised
@@ -109,7 +111,7 @@ class NumberLoss:
         return float(np.clip(factor, *_CALIBRATION_BOUNDS))
 
     def bits(self, outputs: Mapping[str, Outputs], split: str) -> Bits:
-        """Return the cost of each label of one split, given the outputs by split. Those must include dev's."""
+        """Return the cost of each label of one split, given the outputs by split, which must include dev's."""
         dev_error = float(np.mean((self._gold["dev"] - outputs["dev"]) ** 2))
         variance = max(dev_error, _MIN_VARIANCE)
         errors = (self._gold[split] - outputs[split]).ravel().astype(float)

@@ -93,7 +93,7 @@ class ProbeKind(ABC):
         """Raise if a setting does not suit this kind. It runs whenever a `Probe` is made, so it must be quick."""
 
     def try_parameters(self, probe: ProbeSettings, is_numeric: bool) -> None:  # noqa: B027
-        """Raise if the estimator rejects `probe.parameters`. It runs while work is planned, so as to fail early."""
+        """Raise if the estimator rejects `probe.parameters`. It runs before any training, so as to fail early."""
 
     def gives_probabilities(self, probe: ProbeSettings) -> bool:
         """Return whether the fitted classifier has `predict_proba`."""

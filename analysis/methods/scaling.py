@@ -2,8 +2,9 @@
 
 The scalings are:
 
-- `standard`: subtract the mean, and divide each dimension by its own standard deviation.
-- `global`: subtract the mean, and divide all dimensions by the median of their standard deviations.
+- `standard`: subtract the mean, and divide each dimension that varies by its own standard deviation.
+- `global`: subtract the mean, and divide all dimensions by one number: the median standard deviation of those
+  dimensions that vary.
 - `centre`: only subtract the mean.
 - `none`: leave the vectors as they are.
 """
@@ -26,7 +27,7 @@ class Scaler:
 
     mean: Features
     scale: Features | np.float32  # One number for each dimension, or one for all.
-    constant: bool  # Whether all training vectors were the same.
+    constant: bool  # Whether all training vectors were the same, apart from rounding.
 
     @classmethod
     def fit(cls, features: Features, scaling: str) -> "Scaler":

@@ -205,7 +205,7 @@ def _project_distances(vectors: Features, projection: Features) -> Distances:
 
     Subtracting the first word's vector changes no distance. It removes any large offset that all the vectors share,
     which would drown their differences in float32 rounding. `_loss` and `_gradient` skip this step, so they are precise
-    only for vectors that are roughly centred, as `TreeTrainer`'s are.
+    only for vectors that are roughly centred, as they are when probestore's own tree analysis calls this probe.
     """
     return squared_distances((vectors - vectors[0]) @ projection)
 

@@ -183,7 +183,7 @@ def train_probe(
     probe: Probe | str | Any = "mlp",
     seed: int = 0,
 ) -> TrainedProbe:
-    """Train a probe as `analyse` does: scale on train, and keep the epoch or the penalty that is best on dev.
+    """Train a probe as `probestore analyse` does: scale on train, and keep the epoch or penalty that is best on dev.
 
     Parameters
     ----------

@@ -90,7 +90,7 @@ def mark_shared_edges(heads: Heads, other_heads: Heads) -> Mask:
 
 
 def distance_correlations(gold: Distances, predicted: Distances) -> NDArray[Any]:
-    """Return, for each word, Spearman's correlation of its true and predicted distances, or 0 if those all tie."""
+    """Return, for each word, Spearman's correlation of its true and predicted distances, or 0 if either all tie."""
     from scipy.stats import rankdata
 
     mean_rank = (len(gold) + 1) / 2

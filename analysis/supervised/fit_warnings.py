@@ -1,8 +1,8 @@
 """The warnings that stand beside a probe's scores: training went badly, or a baseline does as well as the probe.
 
 A `CautionKind` is a kind of warning, with its stored code and its text. Its `of` fills in the text's fields.
-`per_layer` makes reports name the layers that it concerns. `FitNotes` say how the training behind one seed's stored
-predictions went.
+`per_layer` makes reports name the layers that the warning concerns. `FitNotes` say how the training behind one seed's
+stored predictions went.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -4,6 +4,7 @@
 - A result's *slot* is its key: model, language, layer and so on.
 - *Fits* are results of predictions: one for each seed, for the model and for each baseline. No fitted model is kept. A
   result of scores lists the addresses of its fits in its settings.
+- A `Work` is a planned computation of some results. Its `needs` are run before it, and its `then` plans more after it.
 
 Under cross-validation, each fold takes the layer that is best on its own dev split. If the folds differ, the best score
 is that of a *mixture*, which takes each fold's predictions from that fold's layer. Which layers those are is known only
@@ -161,6 +162,7 @@ def _plan_mixtures(
     shown_layers = [scores for scores in shown if scores]
 
     for candidates in (requested_layers, shown_layers):
+        # `dev_by_fold` has, for each metric, the dev score of each fold. A fold chooses its layer by these.
         for metric in requested_layers[0].notes.dev_by_fold:
             scores_by_fold = choose_for_each_fold(candidates, metric)
             if is_mixture(scores_by_fold) and _can_be_mixed(scores_by_fold, requested_layers[0]):

@@ -1,7 +1,7 @@
 """Get back the fitted probe behind a stored score. This is what `Store.probe` calls.
 
 A *store* is the folder of vectors and results, which a `Repository` reads. It keeps a probe's predictions and not its
-weights, which would be most of the store's size after `prune` has deleted the vectors. Training is seeded, so the probe
+weights, which would be most of the store's size once the user has deleted the vectors. Training is seeded, so the probe
 is fitted again, and is then checked against those predictions.
 
 - A *result* is a stored folder of tables, such as one layer's scores.
@@ -83,7 +83,7 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
     """Return the one result of scores that the filters choose. Unless they name a layer, take the best."""
     matches, unused_filters = repository.select_scores(declaration, filters)
     for name, value in unused_filters.items():
-        if accepted_values(name, value):
+        if accepted_values(name, value):  # The values that the filter names. Empty if the user left it out.
             raise ProbestoreError(f"The {declaration.name} results have no {name} to choose by. Leave it out.")
     # A cross-validated score comes from a probe for each fold, so it has no single probe to give back.
     matches = [scores for scores in matches if FOLDS.name not in scores.slot.own]
@@ -139,7 +139,8 @@ def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: A
 
     predictor = outcome.predictor
     origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **predictions.slot.values}
-    # A vector of zeros marks a text with no token, except among imported vectors, where it may be a real one.
+    # A vector of zeros marks a text with no token, except among vectors that the user made elsewhere and imported,
+    # where it may be a real one.
     no_label = predictor.no_label if dataset.group.provenance.kind.zero_vector_is_empty else None
     wrapper = ProbeRegressor(probe, seed) if is_numeric else ProbeClassifier(probe, seed)
     return wrapper.with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)

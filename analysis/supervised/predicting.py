@@ -1,4 +1,4 @@
-"""Fit probes on a worker, and return their predictions on dev and test for the engine to store.
+"""Fit probes, and return their predictions on dev and test. `analysis/engine/` runs this, and stores what it yields.
 
 Predictions are stored as one *result* (a folder of tables) for each layer and seed, and are scored in a later step.
 
@@ -52,10 +52,10 @@ def predict_with_probe(
 ) -> Iterator[Output]:
     """Fit the probe for the seed of each of `results`, and yield its predictions. `root` is the store's folder."""
     result_by_seed = index_by_seed(results)
-    # All seeds share one train, unless each has its own sample.
+    # All seeds share one train, except for a learning curve, where each seed draws its own sample of train.
     for sampled, seeds in dataset.for_seeds(result_by_seed):
         trials = sampled.trials(root)
-        if trainer_class.seeds_share_work or len(trials) == 1:
+        if trainer_class.seeds_share_work or len(trials) == 1:  # Ridge fits all its seeds in one pass.
             # One trainer for each trial serves all the seeds.
             by_trial = [_predict_trial(trainer_class(trial, layer, probe), with_control, seeds) for trial in trials]
             for seed in seeds:

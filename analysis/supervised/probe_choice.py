@@ -33,7 +33,7 @@ _HASH_LENGTH_IN_NAME = 6
 
 
 def choose_probe(setting: Any, task: Task) -> Probe:
-    """Return the probe for a task. Trees always get the structural probe.
+    """Return the probe for a task. Dependency trees always get the structural probe.
 
     `setting` is the name of a kind such as `mlp`, a table of settings from a TOML file, or a scikit-learn estimator.
     """

@@ -1,8 +1,10 @@
 """Train the ridge probe on one layer of stored vectors, which is read a block at a time and never held whole.
 
 Ridge is solved in closed form. So several *labellings* are fitted together, under every penalty, from one pass over
-train. They are the true labels and each seed's control labels, which give each word type a random label. A *block* is a
-run of rows that are stored together. An example is *usable* if it has a vector.
+train. The labellings are the true labels and each seed's control labels, which give each word type a random label.
+
+A *block* is consecutive rows that are stored together. An example is *usable* if it has a vector. An *arc* is an
+example that joins two vectors: a word's and its syntactic head's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -114,7 +116,7 @@ class RidgeTrainer(Trainer):
     def _fit_every_penalty(self, encoded_labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
         """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
         train = self.examples["train"]
-        # Factorising the Gram matrix is the costly step, and needs no labels. The next probing task on this worker
+        # Factorising the Gram matrix is the costly step, and needs no labels. The next probing task in this process
         # often has the same vectors, as `pos` and `ner` can on one corpus, and can then reuse the factorisation.
         cached = worker_cache("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
         self._factorisation, fits_by_labelling = fit_ridges(

@@ -27,6 +27,7 @@ def tabulate_split(rows: Sequence[Row], split: str, warnings: Iterable[ScoreWarn
 def join_splits(tables: Sequence[pd.DataFrame], group: Group) -> pd.DataFrame:
     """Join the splits' tables, and add columns about the model that gave `group`, one split's stored vectors.
 
-    They give its kind, whether it was trained on the language, and the number of its last layer (`depth`).
+    The columns give the model's kind, whether it was trained on the language, and the number of its last layer
+    (`depth`). That is one less than `group.depth`, which counts layer 0 too.
     """
     return pd.concat(tables).assign(**score_context.training_facts(group), depth=group.depth - 1)

@@ -41,8 +41,8 @@ class ScoredSplit:
     Attributes
     ----------
     trains
-        The training examples: one table that all seeds share or, if train was sampled, each seed's own. Under
-        cross-validation a table holds the train of every fold.
+        The training examples: one table that all seeds share or, for a learning curve, each seed's own sample.
+        Under cross-validation a table holds the train of every fold.
     predictions
         The probe's predictions on the model's vectors, a table for each seed.
     baselines
@@ -62,7 +62,7 @@ class ScoredSplit:
         return self._map_predictions(lambda table: table[table[column] == value])
 
     def with_clusters(self, clusters: Clusters) -> "ScoredSplit":
-        """Mark each prediction with the sentence or document that it is resampled with, for the intervals."""
+        """Mark each prediction with the sentence or document that the bootstrap draws it with, for the intervals."""
         return self._map_predictions(clusters.with_cluster_column)
 
     def _map_predictions(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "ScoredSplit":
@@ -107,7 +107,7 @@ class ScoredSplit:
         """Score the probe and the trivial baselines on only those items whose sentence is not in train."""
         if not is_novel.any():
             return {}
-        name = NOVEL + self.task.metric.name
+        name = NOVEL + self.task.metric.name  # Such as `novel_accuracy`.
         scores = {name: self.scorer.headline(is_novel)}
         if np.isnan(scores[name].value):
             return {}
@@ -173,7 +173,10 @@ class ScoredSplit:
         return scores
 
     def _score_seen_and_unseen(self) -> dict[str, Estimate]:
-        """Return separate scores for the words that are in train and for the others, and any `control_ceiling`."""
+        """Return separate scores for the words that are in train and for the others.
+
+        A control task with classes also gets `control_ceiling`, the best accuracy that it can expect.
+        """
         if not self.task.unit.recurs:
             return {}
         metric = self.task.metric

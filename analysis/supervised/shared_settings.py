@@ -45,7 +45,8 @@ class Seeded(Analysis):
     def with_seeds_of(self, earlier: StoredResult | None) -> Self:
         """Return this analysis with at least as many seeds as `earlier`, for a result that extends and replaces it.
 
-        For example, adding a target language to transfer with one seed must not turn five-seed scores into one-seed.
+        For example, a result of cross-lingual transfer holds all its target languages. Adding one, in a run with a
+        single seed, must not turn the others' five-seed scores into one-seed.
         """
         if earlier is None:
             return self
@@ -138,7 +139,7 @@ class WithSamples(Supervised):
             yield from self.sample_each_size(selection, dataset)
 
     def sample_each_size(self, selection: Selection, dataset: Dataset) -> Iterator[Dataset]:
-        """Yield the dataset with each size of train. For a size that is too large, that is the whole of train."""
+        """Yield the dataset with each size of train. All of train comes once, for `all` and any size too large."""
         sizes = [size for size in self.train_sentences if isinstance(size, int)]
         if not sizes:
             yield dataset
@@ -192,7 +193,7 @@ class OfTask(Supervised):
         task = selection.study.probing_task(self.of)
         if task.holds == "features":
             raise ProbestoreError(f"{self.name} takes one feature at a time. Give --of its name, such as Number.")
-        if task.holds == "heads" and not takes_trees:
+        if task.holds == "heads" and not takes_trees:  # Each word's label is its head in a dependency tree.
             raise ProbestoreError(
                 f"{self.name} needs a label for each item, and {task.name} has none. Give another --of."
             )

@@ -1,4 +1,4 @@
-"""Train probes on one layer of stored vectors. Probing tasks, conditional probing and transfer all go through here.
+"""Train probes on one layer of stored vectors. Several analyses, such as probing and transfer, go through here.
 
 A *trial* is one train, dev and test: the stored splits, or one fold of a cross-validation. An example is *usable* if it
 has a vector. A word that the tokenizer dropped has none, but is still scored, with a fallback label. `gold` is an
@@ -46,6 +46,7 @@ def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
     `splits` begins with train. `place` names the corpus and the language, for the message.
     """
     train_split = splits[0]
+    # `sample` is set if only some training sentences were drawn, for a learning curve.
     if train_split.sample and train_split.usable["gold"].nunique() < 2:
         size = counted(train_split.sample.sentences, "sentence")
         raise ProbestoreError(
@@ -135,7 +136,8 @@ class Trainer:
     scaler
         The scaling, fitted on train.
     is_shift_invariant
-        Whether predictions stay the same when every vector is shifted alike. If so, transfer does not try centring.
+        Whether predictions stay the same when every vector is shifted alike. If so, cross-lingual transfer does not
+        try moving one language's mean vector onto another's.
     seeds_share_work
         Whether several seeds cost little more than one. If so, they are fitted together.
     """
