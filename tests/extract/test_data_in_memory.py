@@ -112,3 +112,12 @@ def test_a_frame_goes_wherever_data_does_and_its_file_then_needs_no_model(tiny, 
     api.prune(vectors=True)
     with pytest.raises(ProbestoreError, match=r"brings them back.*--data \S*mine.parquet"):
         probestore.open_store().words(split="test")
+
+
+def test_a_table_with_no_split_beside_train_is_refused_rather_than_dropped(tiny):
+    tables = {
+        name: pd.DataFrame({"text": [f"Habari {name} za siku {n}" for n in range(40)], "topic": ["a", "b"] * 20})
+        for name in ("", "train")
+    }
+    with pytest.raises(ProbestoreError, match="both hold swa's train split"):
+        api.extract(model=tiny(), data=tables, language="swa", dry_run=True)

@@ -70,13 +70,16 @@ def _sort_splits(texts: TextsBySplit) -> TextsBySplit:
 
 def _index_by_split(pieces: Sequence[Piece], default_split: str) -> dict[str, Piece]:
     """Return one language's pieces by split, with `default_split` for one that names none. Raise if two share one."""
-    pieces_by_split: dict[str | None, Piece] = {}
+    pieces_by_split: dict[str, Piece] = {}
     for piece in pieces:
-        if piece.split in pieces_by_split:
-            both = f"{pieces_by_split[piece.split].origin} and {piece.origin}"
-            raise ProbestoreError(f"{both} both hold {piece.language}'s {piece.split or 'whole'} split. Keep one.")
-        pieces_by_split[piece.split] = piece
-    return {split or default_split: piece for split, piece in pieces_by_split.items()}
+        split = piece.split or default_split
+        if split in pieces_by_split:
+            earlier = pieces_by_split[split]
+            both = f"{earlier.origin} and {piece.origin}"
+            name = earlier.split or piece.split or "whole"
+            raise ProbestoreError(f"{both} both hold {piece.language}'s {name} split. Keep one.")
+        pieces_by_split[split] = piece
+    return pieces_by_split
 
 
 def _get_train(pieces: Sequence[Piece]) -> Piece:
