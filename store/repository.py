@@ -155,7 +155,10 @@ class Repository(Index):
     # Where data and models are. The store records no absolute path: see `locations.py`.
 
     def record_source(self, source: str) -> str:
-        """Return an absolute path as the store records it, and any other source, such as a hub id, as it is."""
+        """Return an absolute path as the store records it, and any other source, such as a hub id, as it is.
+
+        This only converts the path, and writes nothing.
+        """
         return locations.record_source(self.path, source)
 
     def locate_source(self, recorded: str) -> str:
@@ -312,7 +315,11 @@ class Writer:
         result.write(self._root, tables, notes)
 
     def confirm(self, group: Group, is_decoder: bool, matches_fp32: bool) -> None:
-        """Record that a check has found a group's vectors to be what the current version of extraction gives."""
+        """Record that a check has found a group's vectors to be what the current version of extraction gives.
+
+        The check also finds two facts to keep with the group: whether the model `is_decoder` (causal), and whether
+        its vectors are known to agree with those of a run in fp32.
+        """
         writer.confirm(self._root, group, is_decoder, matches_fp32)
 
     def declare(self, declaration: Declaration) -> None:

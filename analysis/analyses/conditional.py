@@ -142,7 +142,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
     def plan(self, selection: Selection) -> list[Work]:
         """Return the work for each selected dataset, size of train and layer."""
         planned: list[Work] = []
-        datasets = self.whole_datasets(selection, self.find_task(selection))
+        datasets = self.whole_datasets(selection, self.find_task(selection))  # With all of train, not a sample of it.
         for dataset in _choose_poolings(selection, datasets):
             problem = _explain_missing_layers(dataset)
             if problem:
@@ -182,7 +182,8 @@ class Conditional(OfTask, WithFolds, WithSamples):
                 slot.at(layer=layer), dataset.inputs_of_scores, settings, fits.addresses
             )
             planned.append(Work((result,), partial(score, fits), needs=(add_layer, fit_layer_0)))
-        # Under cross-validation, this also scores each fold at its own best layer.
+        # Under cross-validation, the folds may prefer different layers. This adds the work that scores their
+        # *mixture*, in which each fold is taken at its own best layer. `depth` is the model's number of layers.
         return add_mixtures(planned, dataset.group.depth, score)
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
@@ -195,6 +196,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
         baseline_notes = fits.read_notes(root, _BASELINE)
         baseline_warnings = list(fit_warnings.check_convergence(baseline_notes))
+        # `constant` means that all training vectors were the same, so layer 0 held nothing of the text.
         baseline_is_partial = baseline_notes[0].constant or _layer_0_is_partial(dataset)
         if baseline_is_partial:
             baseline_warnings.append(_PARTIAL_BASELINE.of(unit=dataset.group.unit))
@@ -273,7 +275,7 @@ def _layer_0_is_partial(dataset: Dataset) -> bool:
 def _explain_missing_layers(dataset: Dataset) -> str:
     """Return why the dataset's layers cannot be compared with layer 0, or "" if they can."""
     model = dataset.group.model
-    if dataset.group.depth == 1:
+    if dataset.group.depth == 1:  # The depth counts layer 0.
         return f"{model} has a single layer, and conditional probing sets a layer beside layer 0."
     if 0 not in dataset.layers:
         return (

@@ -32,7 +32,7 @@ def why_fp32(model_name: str, weights_by_name: Mapping[str, Weights]) -> str:
 def find_16_bit_base(
     model_name: str, weights_by_name: Mapping[str, Weights], precision_by_name: Mapping[str, str]
 ) -> str:
-    """Return the name of a near copy's base model, if that is stored in a 16-bit type. Otherwise return ""."""
+    """Return the name of a near copy's base model, if its stored vectors were made in 16 bits, or else ""."""
     if not _is_near_its_base(weights_by_name[model_name]):
         return ""
     base_name = find_base_model(model_name, weights_by_name)

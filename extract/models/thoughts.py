@@ -1,7 +1,8 @@
 """Separate a reasoning model's thoughts, such as `<think>…</think>`, from its answer.
 
-`generate` identifies the language of each answer. Thoughts are mostly in English whatever the language of the prompt,
-so `checkpoint_sampling.py` and `service_sampling.py` switch thinking off where they can, and remove any thought left.
+`probestore generate` identifies the language of each answer. Thoughts are mostly in English whatever the language of
+the prompt, so `checkpoint_sampling.py` and `service_sampling.py` switch thinking off where they can, and remove any
+thought left.
 """
 
 from probestore.common.errors import ProbestoreError

@@ -68,13 +68,14 @@ def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[s
         name = dimension.name
         if name == "layer":
             continue
-        # An analysis whose grid has `models_across` contrasts general multilingual models with those made for
+        # An analysis whose `finding` has `models_across` contrasts general multilingual models with those made for
         # particular languages. The column `model_kind` says which a model is.
         if name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying_columns(rows, ["model_kind"])
         # `beside` is set for the second member of a pair, such as `other_model`, which reads `SAME` where it equals the
         # first.
         differs_from_first = dimension.beside and name in rows and (rows[name] != SAME).any()
+        # Most results have no value for an `optional` dimension, such as `folds`, so any value is worth showing.
         always_shown = dimension.optional or not dimension.variant or differs_from_first
         if varying_columns(rows, [name]) or (always_shown and has_values(rows, name)):
             keys.append(name)

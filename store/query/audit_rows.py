@@ -32,11 +32,12 @@ _LIMITS = (
     ("shared_rate", 0.1, kinds.SHARED_SUBWORDS),
     ("merged_rate", 0.01, kinds.MERGED_WORDS),
     ("over_limit_rate", 0.05, kinds.OVER_LIMIT),
-    ("train_overlap", 0.25, kinds.TRAIN_OVERLAP),
-    ("label_shift", 0.2, kinds.LABEL_SHIFT),  # How far the labels' distribution is from train's.
+    ("train_overlap", 0.25, kinds.TRAIN_OVERLAP),  # The share of sentences that are in train too.
+    ("label_shift", 0.2, kinds.LABEL_SHIFT),  # Total variation distance from train's labels, from 0 to 1.
     ("non_nfc_rate", 0.05, kinds.NOT_NFC),  # Text that is not in Unicode's normal form NFC.
     ("ill_formed_rate", 0.05, kinds.ILL_FORMED),  # Entities that break the tagging scheme.
 )
+# These figures harm word vectors, and not sentence vectors.
 _HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate", "shared_rate")
 
 Figures = Mapping[str, Sequence[float]]  # Each figure by name, as (value, the number of things it was measured on).
