@@ -35,6 +35,8 @@ RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 # In a study file, a table with one of these names holds settings for that command alone.
 COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "coverage")
+# Those commands, by their tables' keys. As a study file is read, each hyphen in a key becomes an underscore.
+COMMAND_TABLES = {command.replace("-", "_"): command for command in COMMANDS_WITH_A_TABLE}
 
 
 class CorpusGroup(TypedDict, total=False):

@@ -26,7 +26,7 @@ from probestore.core.settings import registry, task_tables
 from probestore.core.settings.analysis_settings import settings_of, with_settings
 from probestore.core.settings.registry import AnalysisBase, Needs
 from probestore.core.settings.schema import CorpusSettings, StudySettings, TaskSettings
-from probestore.core.settings.setting_groups import ALL_SETTINGS, COMMANDS_WITH_A_TABLE
+from probestore.core.settings.setting_groups import ALL_SETTINGS, COMMAND_TABLES
 from probestore.core.settings.validation import normalise_keys, plain_errors, unknown_setting, validate
 from probestore.core.tasks import probing_tasks
 from probestore.core.tasks.probing_tasks import Task
@@ -62,7 +62,7 @@ class Study(StudySettings):
             super().__init__(**normalise_settings(settings))
         self._check_tasks()
         for name, value in (self.model_extra or {}).items():
-            if name not in COMMANDS_WITH_A_TABLE:  # `study_loading.py` checks a command's table, such as `[erase]`.
+            if name not in COMMAND_TABLES:  # `study_loading.py` checks a command's table, such as `[erase]`.
                 self._check_analysis_setting(name, value)
 
     def _check_tasks(self) -> None:

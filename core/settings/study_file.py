@@ -9,7 +9,7 @@ from probestore.common.spellings import as_list
 from probestore.core.resources.known_corpora import CORPORA
 from probestore.core.resources.models import path_or_glob_exists, split_name_and_source
 from probestore.core.resources.series import STEP_FIELD
-from probestore.core.settings.setting_groups import COMMANDS_WITH_A_TABLE
+from probestore.core.settings.setting_groups import COMMAND_TABLES
 from probestore.core.settings.study import normalise_settings
 
 _BUILT_IN_FOLDER = Path(__file__).with_name("builtin")
@@ -51,7 +51,7 @@ def _with_absolute_paths(table: dict[str, Any], folder: Path) -> dict[str, Any]:
             table[key] = _absolute(value, folder)
         elif key == "steps" and isinstance(value, dict):  # The paths of a training run's checkpoints, by step.
             table[key] = {step: _absolute(path, folder) for step, path in value.items()}
-        elif key in COMMANDS_WITH_A_TABLE:  # Settings for one command alone, such as `[finetune]`.
+        elif key in COMMAND_TABLES:  # Settings for one command alone, such as `[finetune]`.
             table[key] = _with_absolute_paths(value, folder)
         elif key == "corpora":
             table[key] = [_corpus_with_absolute_paths(corpus, folder) for corpus in as_list(value)]

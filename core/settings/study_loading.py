@@ -15,7 +15,7 @@ from probestore.core.settings import registry
 from probestore.core.settings.analysis_settings import settings_of, with_settings
 from probestore.core.settings.registry import ANY_UNIT, AnalysisBase
 from probestore.core.settings.schema import CorpusSettings
-from probestore.core.settings.setting_groups import CHOOSE_CORPORA, COMMANDS_WITH_A_TABLE, STUDY_SETTINGS
+from probestore.core.settings.setting_groups import CHOOSE_CORPORA, COMMAND_TABLES, STUDY_SETTINGS
 from probestore.core.settings.study import Study, normalise_settings
 from probestore.core.settings.study_file import find_study_file, read_study_file
 from probestore.store.repository import Repository
@@ -110,12 +110,12 @@ def _merge(
 def _settings_for_command(settings: Settings, command: str | None) -> Settings:
     """Check a study's settings and each command's table, and return the settings that apply to `command`."""
     tables = {}
-    for name in COMMANDS_WITH_A_TABLE:
+    for name in COMMAND_TABLES:
         if name in settings:
             table = settings.pop(name)
             if not isinstance(table, Mapping):
                 raise ProbestoreError(f"{name} must be a table of settings.")
-            tables[name] = normalise_settings(table)
+            tables[COMMAND_TABLES[name]] = normalise_settings(table)
     top_level = Study(**settings).given()
     by_command = {name: _override(top_level, table).given() for name, table in tables.items()}
     return by_command.get(command or "", top_level)

@@ -16,7 +16,8 @@ from probestore.core.tasks.baselines import BILSTM, CONTROL, TWIN, Baseline
 from probestore.core.tasks.entity_tags import entities
 from probestore.core.tasks.grammar import HEAD, POS, ROOT, head_rows
 
-# For each kind of stored row, the poolings that can make its vector from those of its subwords.
+# For each kind of stored row, the poolings that can make its vector from those of its subwords. Add a new one
+# at the end: the `pooling` analysis tests the others against the earliest that is stored.
 POOLINGS = {"word": ("first", "last", "mean", "first-piece"), "sentence": ("first", "last", "mean")}
 # These combine all the tokens of a word or sentence. The others take one token's hidden state.
 ALL_TOKEN_POOLINGS = ("mean",)

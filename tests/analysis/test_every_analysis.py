@@ -53,7 +53,7 @@ def run(analysis, tiny):
     elif analysis.from_figures:  # Extraction recorded its figures. A report needs some result beside them.
         api.analyse(task="pos", model="one", layers=0, **quick)
     else:  # A command that needs other arguments, or an encoder, gets a branch of its own above.
-        getattr(api, analysis.command)(model=f"one={tiny('gpt2')}", **small)
+        getattr(api, analysis.command.replace("-", "_"))(model=f"one={tiny('gpt2')}", **small)
 
 
 @pytest.mark.parametrize("name", [*registry.available(), "anisotropy"])

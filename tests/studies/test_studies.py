@@ -4,6 +4,7 @@ from made import write
 from probestore import ProbestoreError
 from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.models import coverage_mark
+from probestore.core.settings.setting_groups import COMMAND_TABLES
 from probestore.core.settings.study_loading import load_study
 
 
@@ -69,3 +70,10 @@ def test_mistakes_in_a_study(text, message, tmp_path):
     write(tmp_path / "study.toml", text)
     with pytest.raises(ProbestoreError, match=message):
         load_study(None, {})
+
+
+@pytest.mark.parametrize("table", ["top-mass", "top_mass"])
+def test_a_command_of_two_words_can_have_a_table(table, tmp_path, monkeypatch):
+    monkeypatch.setitem(COMMAND_TABLES, "top_mass", "top-mass")
+    write(tmp_path / "study.toml", f"seed = 1\n[{table}]\nseed = 7")
+    assert (load_study(None, {}, "top-mass").seed, load_study(None, {}, "generate").seed) == (7, 1)
