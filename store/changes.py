@@ -22,7 +22,7 @@ from pathlib import Path
 from probestore.common.errors import DamageError, join_names
 from probestore.common.messages import counted, size_in_words, warn
 from probestore.store import items, locations
-from probestore.store.activation import Update, activate_versions, prepare_table
+from probestore.store.activation import SplitData, Update, activate_versions, prepare_table
 from probestore.store.earlier_versions import EarlierVersion
 from probestore.store.items import SplitName, TableMetadata
 from probestore.store.partitions import Search
@@ -63,10 +63,11 @@ def find_changes(update: Update, snapshot: Snapshot) -> list[Change]:
     versions_after = deepcopy(snapshot.versions)
     activate_versions(update, versions_after, snapshot)
     text_changes = list(_text_changes(update, snapshot, versions_after))
-    if not text_changes:  # The search below finds tables with vectors too, so it would repeat those warnings.
-        text_changes = list(_text_changes_without_vectors(update, snapshot, versions_after))
+    corpora_with_vectors = {change.groups[0].corpus for change in text_changes}
+    other_splits = [split for split in update.splits if split.items.corpus not in corpora_with_vectors]
     changes = list(_weight_changes(update, snapshot))
     changes += text_changes
+    changes += _text_changes_without_vectors(other_splits, snapshot, versions_after)
     changes += _label_changes(update, snapshot.root)
     changes += _import_changes(update, snapshot, versions_after)
     return changes or list(_setting_changes(update, snapshot))
@@ -141,9 +142,11 @@ def _text_changes(update: Update, snapshot: Snapshot, versions_after: Versions) 
         yield Change(f"The corpus {corpus} now has other text in {splits}", _RENAME_CORPUS, groups)
 
 
-def _text_changes_without_vectors(update: Update, snapshot: Snapshot, versions_after: Versions) -> Iterator[Change]:
+def _text_changes_without_vectors(
+    new_splits: Sequence[SplitData], snapshot: Snapshot, versions_after: Versions
+) -> Iterator[Change]:
     """Yield a change for each stored table whose text is replaced. Fine-tuning stores such tables with no vectors."""
-    languages = dict.fromkeys((split.items.corpus, split.items.language) for split in update.splits)
+    languages = dict.fromkeys((split.items.corpus, split.items.language) for split in new_splits)
     for corpus, language in languages:
         for table in items.tables_in(items.tables_folder(snapshot.root, corpus, language)):
             name = SplitName(corpus, language, table.split)

@@ -310,3 +310,14 @@ def test_a_fine_tuned_model_s_probe_is_marked_once_it_is_set_aside(runs):
         assert api.results("finetune")["warning"].str.contains("set aside").all()
         api.prune()
     assert api.verify().empty
+
+
+@pytest.mark.slow
+def test_other_text_is_announced_for_each_corpus_whether_or_not_it_has_vectors(runs, caplog):
+    extract(runs[0], corpus("news"), languages="swa", layers=1)
+    api.finetune(models=runs[0], data=corpus("bible"), tasks="pos", languages="swa", epochs=1, precision="fp32")
+    corpora = [{"data": str(corpus(name, text=1))} for name in ("news", "bible")]
+    caplog.clear()
+    api.extract(models=runs[0], corpora=corpora, tasks="pos", languages="swa", layers=1, dry_run=True)
+    assert caplog.text.count("The corpus news now has other text") == 1
+    assert "The corpus bible now has other text in swa test" in caplog.text
