@@ -93,7 +93,7 @@ def _rename_columns(table: pd.DataFrame, needed_columns: Sequence[str]) -> None:
     for needed in needed_columns:
         existing = find_column(table, stored_label_name(needed))
         if existing and needed not in table:
-            table.rename(columns={existing: stored_label_name(needed)}, inplace=True)
+            table.columns = table.rename(columns={existing: stored_label_name(needed)}).columns
 
 
 def _replace_outside_tag(table: pd.DataFrame, tasks: Sequence[Task], outside_tag: str) -> None:
