@@ -15,14 +15,14 @@ A unit is "word" or "sentence". `Versions` says which text and weights are curre
 import re
 import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from probestore.store import checksums, files, locations
+from probestore.store import checksums, files, locations, user_tasks
 from probestore.store.hashing import digest, slug
 from probestore.store.provenance import IN_MEMORY, is_hidden
 from probestore.store.vectors import groups
@@ -56,11 +56,11 @@ def write(root: Path, name: str, settings: Mapping[str, Any]) -> None:
         checksums.write_commented(path(root, name), _HEADING + tomli_w.dumps(settings))
 
 
-def copy(source_root: Path, target_root: Path, name: str) -> None:
-    """Copy a study file, if it exists, to another store, with every path in it hidden or left out."""
+def copy(source_root: Path, target_root: Path, name: str, omitted_tasks: Collection[str]) -> None:
+    """Copy a study file, if it exists, to another store, without `omitted_tasks` and with its paths hidden."""
     if not files.exists(path(source_root, name)):
         return
-    settings = _read(source_root, name)
+    settings = user_tasks.leave_out(_read(source_root, name), omitted_tasks)
     for model_settings in settings.get("model", {}).values():
         if locations.is_recorded_path(model_settings.get("base", "")):  # The model that it was trained from.
             del model_settings["base"]

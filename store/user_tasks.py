@@ -9,6 +9,7 @@ from typing import Any
 
 from probestore.common.errors import join_names
 from probestore.common.messages import warn
+from probestore.common.spellings import find_column
 from probestore.store import checksums, files, legacy
 from probestore.store.locks import lock
 from probestore.store.results import result_folders
@@ -31,6 +32,26 @@ def read_with_legacy(root: Path) -> Tasks:
         if fit:
             fits.append((fit.result.settings, fit.may_lack_inputs))
     return legacy.tasks_from_fits(fits) | read(root)
+
+
+def find_needing(root: Path, columns: Collection[str]) -> set[str]:
+    """Return the names of the stored tasks that take their labels from one of `columns`, or select rows by one."""
+    names = set()
+    for name, task in read(root).items():
+        needed_columns = [task.get("column", name), *task.get("where", {})]
+        if find_column(columns, *needed_columns):
+            names.add(name)
+    return names
+
+
+def leave_out(settings: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Return a study's settings without these tasks, which it may declare under `task` and ask for under `tasks`."""
+    remaining = dict(settings)
+    if "task" in settings:
+        remaining["task"] = {name: task for name, task in settings["task"].items() if name not in names}
+    if "tasks" in settings:
+        remaining["tasks"] = [name for name in settings["tasks"] if name not in names]
+    return remaining
 
 
 def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:

@@ -11,7 +11,7 @@ vectors are stored for comparison, and an import is vectors that were made elsew
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,8 @@ from typing import Any
 
 from probestore.common.errors import DamageError, ProbestoreError, build_removed_error, join_names
 from probestore.common.messages import counted, progress, say, warn
-from probestore.store import checksums, extraction_settings, files, locations, marker, set_aside, user_tasks
+from probestore.common.spellings import header_key
+from probestore.store import checksums, extraction_settings, files, items, locations, marker, set_aside, user_tasks
 from probestore.store.activation import Update
 from probestore.store.items import Items, SplitName
 from probestore.store.maintenance.clashes import refuse_clashes, weights_by_name
@@ -51,7 +52,8 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
     if with_vectors:
         _require_space(target, selected_groups)
 
-    update = _update_for_target(source, target, selected_groups, results, tables)
+    omitted_tasks = _tasks_of_other_text(source, tables)
+    update = _update_for_target(source, target, selected_groups, results, tables, omitted_tasks)
     with (
         target.writing(update, announce=False) as writer,
         _explaining_removals(source.path, selected_groups, results),
@@ -64,11 +66,11 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
             _copy_table(source.path, target.path, table)
         for group in selected_groups:
             for name in group.settings:  # The study files that made the group.
-                extraction_settings.copy(source.path, target.path, name)
+                extraction_settings.copy(source.path, target.path, name, omitted_tasks)
             copy_group(source.path, group, target.path, group, with_vectors)
             advance(1)
         result_count = _copy_results(source, target, results)
-        _copy_studies(source, writer, results)
+        _copy_studies(source, writer, results, omitted_tasks)
         advance(len(results))
     what = f"{len(selected_groups)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
     say(f"{target} now has {what} from {source.path}, and {result_count} more results.")
@@ -142,12 +144,30 @@ def _labels_to_copy(source: Repository, copied_models: Collection[str]) -> dict[
     return {name: label for name, label in labels.items() if name in names}
 
 
+def _tasks_of_other_text(source: Repository, copied_tables: Sequence[Items]) -> set[str]:
+    """Return the names of the user's tasks that need a column which only the text that is not copied has.
+
+    A task names columns of its corpus and values in them, so a copy without that corpus must not hold it.
+    """
+    copied_columns: set[str] = set()
+    for table in copied_tables:
+        metadata = table.read_metadata(source.path)
+        copied_columns.update(map(header_key, [*metadata.fingerprints, *metadata.label_columns]))
+    stored_columns: set[str] = set()
+    for file in items.all_tables(source.path):
+        with suppress(DamageError):  # Damage to other text must not stop the copy.
+            metadata = items.read_metadata(file.path)
+            stored_columns.update(map(header_key, [*metadata.fingerprints, *metadata.label_columns]))
+    return user_tasks.find_needing(source.path, stored_columns - copied_columns)
+
+
 def _update_for_target(
     source: Repository,
     target: Repository,
     selected_groups: Sequence[Group],
     results: Sequence[StoredResult],
     tables: Sequence[Items],
+    omitted_tasks: Collection[str],
 ) -> Update:
     """Return the update that gives the target the source's current versions of the copied models, texts and imports.
 
@@ -172,7 +192,8 @@ def _update_for_target(
     for group in selected_groups:
         if group.import_name in source_versions.imports:
             imports[group.import_name] = source_versions.imports[group.import_name][0]
-    tasks = user_tasks.read(source.path) | user_tasks.read(target.path)
+    tasks = {name: task for name, task in user_tasks.read(source.path).items() if name not in omitted_tasks}
+    tasks |= user_tasks.read(target.path)
     return Update(models=models, texts=texts, imports=imports, tasks=tasks)
 
 
@@ -251,11 +272,14 @@ def _copy_declaration(source_root: Path, target_root: Path, task: str) -> None:
         declarations.write(target_root, in_source)
 
 
-def _copy_studies(source: Repository, writer: Writer, results: Sequence[StoredResult]) -> None:
+def _copy_studies(
+    source: Repository, writer: Writer, results: Sequence[StoredResult], omitted_tasks: Collection[str]
+) -> None:
     """Copy the records of the studies that gave `results`, cut down to those results and with their paths hidden."""
     hide = partial(locations.hide_path, source.path)
     copies = []
     for record in source.studies():
         values = asdict(record.restrict_to(results))
+        values["settings"] = user_tasks.leave_out(values["settings"], omitted_tasks)
         copies.append(StudyRecord(**locations.map_paths(values, hide)))
     writer.record_studies(copies)

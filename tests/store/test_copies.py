@@ -4,8 +4,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tomli_w
 from made import stamps, write
-from small import QUICK, analyse, corpus, extract, same
+from small import QUICK, SIZES, WORDS, analyse, corpus, extract, same
 from training import adapter, run_folder
 
 from probestore import ProbestoreError, api
@@ -111,3 +112,33 @@ def test_a_copy_of_one_model_does_not_name_the_others(runs):
     api.copy(to="copy", model="open")
     labels = Path("copy/probestore-labels.json").read_text()
     assert "Open" in labels and "secret" not in labels.lower()
+
+
+@pytest.mark.slow
+def test_a_copy_of_one_corpus_holds_no_task_of_another(runs):
+    corpus("news")
+    for split, size in SIZES.items():
+        rows = [
+            f"{WORDS[row % 12]} {split} {row},{'ab'[row % 2]},{('Amina', 'Juma')[row % 3 // 2]}" for row in range(size)
+        ]
+        write(Path("clinic/swa", f"{split}.csv"), "\n".join(["text,diagnosis,patient", *rows]))
+    study = {
+        "corpora": [{"data": "news", "tasks": ["tags"]}, {"data": "clinic", "tasks": ["illness"]}],
+        "task": {
+            "tags": {"column": "pos"},
+            "not-yet-run": {"column": "pos", "where": {"pos": ["NOUN", "VERB"]}},
+            "illness": {"column": "Diagnosis", "where": {"patient": "Amina"}},
+        },
+    }
+    write(Path("study.toml"), tomli_w.dumps(study))
+    api.extract("study.toml", models=runs[0], **ONE)
+    api.analyse("study.toml", seeds=1, **QUICK)
+    api.copy(to="copy", corpus="news")
+    for path in filter(Path.is_file, Path("copy").rglob("*")):
+        content = path.read_bytes().lower()
+        assert not [word for word in (b"illness", b"diagnosis", b"amina") if word in content], path
+    same(api.results("tags", store="copy"), api.results("tags"))
+    assert set(analyse("not-yet-run", store="copy")["not-yet-run"]["corpus"]) == {"news"}
+
+    api.copy(to="copy")
+    same(analyse("illness", store="copy")["illness"], analyse("illness")["illness"])
