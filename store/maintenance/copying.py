@@ -52,7 +52,8 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
     if with_vectors:
         _require_space(target, selected_groups)
 
-    omitted_tasks = _tasks_of_other_text(source, tables)
+    with _explaining_removals(source.path, selected_groups, results):
+        omitted_tasks = _tasks_of_other_text(source, tables)
     update = _update_for_target(source, target, selected_groups, results, tables, omitted_tasks)
     with (
         target.writing(update, announce=False) as writer,
