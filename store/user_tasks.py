@@ -34,10 +34,10 @@ def read_with_legacy(root: Path) -> Tasks:
     return legacy.tasks_from_fits(fits) | read(root)
 
 
-def find_needing(root: Path, columns: Collection[str]) -> set[str]:
-    """Return the names of the stored tasks that take their labels from one of `columns`, or select rows by one."""
+def find_needing(tasks: Tasks, columns: Collection[str]) -> set[str]:
+    """Return the names of the tasks that take their labels from one of `columns`, or select rows by one."""
     names = set()
-    for name, task in read(root).items():
+    for name, task in tasks.items():
         needed_columns = [task.get("column", name), *task.get("where", {})]
         if find_column(columns, *needed_columns):
             names.add(name)

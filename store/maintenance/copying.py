@@ -150,16 +150,24 @@ def _tasks_of_other_text(source: Repository, copied_tables: Sequence[Items]) -> 
 
     A task names columns of its corpus and values in them, so a copy without that corpus must not hold it.
     """
-    copied_columns: set[str] = set()
-    for table in copied_tables:
-        metadata = table.read_metadata(source.path)
-        copied_columns.update(map(header_key, [*metadata.fingerprints, *metadata.label_columns]))
-    stored_columns: set[str] = set()
+    tasks = user_tasks.read(source.path)
+    if not tasks:
+        return set()
+    copied_paths = {table.path(source.path) for table in copied_tables}
+    other_columns: set[str] = set()
     for file in items.all_tables(source.path):
-        with suppress(DamageError):  # Damage to other text must not stop the copy.
-            metadata = items.read_metadata(file.path)
-            stored_columns.update(map(header_key, [*metadata.fingerprints, *metadata.label_columns]))
-    return user_tasks.find_needing(source.path, stored_columns - copied_columns)
+        if file.path not in copied_paths:
+            with suppress(DamageError):  # Damage to other text must not stop the copy.
+                other_columns |= _read_label_columns(file.path)
+    for path in copied_paths:
+        other_columns -= _read_label_columns(path)
+    return user_tasks.find_needing(tasks, other_columns)
+
+
+def _read_label_columns(table_path: Path) -> set[str]:
+    """Return the names by which a task can ask for a table's labels, in the form in which names are compared."""
+    metadata = items.read_metadata(table_path)
+    return {header_key(name) for name in [*metadata.fingerprints, *metadata.label_columns]}
 
 
 def _update_for_target(
