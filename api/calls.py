@@ -16,7 +16,7 @@ from probestore.common.errors import join_names
 from probestore.common.messages import quietly, warn
 from probestore.common.spellings import require_local_folder
 from probestore.core.settings.keyword_types import Location
-from probestore.core.settings.setting_groups import keywords_of
+from probestore.core.settings.keywords import keywords_of
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study, unused_settings
 from probestore.extract import libraries

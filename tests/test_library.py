@@ -20,7 +20,7 @@ from servers import mirroring
 import probestore
 from probestore import ProbestoreError, api
 from probestore.cli import app
-from probestore.core.settings.setting_groups import keywords_of
+from probestore.core.settings.keywords import keywords_of
 
 
 @pytest.fixture

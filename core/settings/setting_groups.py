@@ -2,7 +2,7 @@
 
 An entry such as ``seeds: Annotated[int | None, Declared(...)]`` gives three things:
 
-- the keyword `seeds=` of the Python calls, whose type editors and mypy read here;
+- the keyword `seeds=` of the Python calls, whose type editors and mypy read here, and which `keywords.py` lists;
 - the flag `--seeds`, which `flags.py` builds;
 - the key `seeds` of a study file, which holds a run's settings as TOML.
 
@@ -14,7 +14,7 @@ loads this file, so it must import nothing slow.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, TypedDict, get_args, get_origin
+from typing import Annotated, Any, TypedDict, get_args, get_origin
 
 from probestore.common.errors import join_names
 from probestore.core.resources.language_codes import LANGUAGE_GROUPS
@@ -520,31 +520,3 @@ def _declarations(*groups: type) -> dict[str, Declared]:
 ALL_SETTINGS = _declarations(AllKeywords)
 CORPUS_SETTINGS = _declarations(CorpusGroup)
 STUDY_SETTINGS = _declarations(CorpusGroup, ModelGroup, VectorGroup, WorkerGroup)
-
-
-class Keyword(NamedTuple):
-    """A keyword of a Python call, as `help()` shows it."""
-
-    annotation: Any
-    help: str
-
-
-def keywords_of(command: str) -> dict[str, Keyword]:
-    """Return the keywords that the settings give to a command's Python call, singulars included."""
-    keywords = {}
-    for name, declared in ALL_SETTINGS.items():
-        if name in keywords or not declared.applies_to(command):
-            continue
-        keywords[name] = Keyword(_keyword_type(name), declared.help_with_default)
-        if declared.has_singular:
-            singular = name.removesuffix("s")
-            text = f"The same as `{name}`."
-            if singular in ALL_SETTINGS:  # `task`, `model` and `group` are also the names of tables.
-                text += f" {ALL_SETTINGS[singular].help}"
-            keywords[singular] = Keyword(_keyword_type(singular), text)
-    return keywords
-
-
-def _keyword_type(name: str) -> Any:
-    annotation = AllKeywords.__annotations__[name]
-    return get_args(annotation)[0] if name in ALL_SETTINGS else annotation
