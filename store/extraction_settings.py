@@ -43,7 +43,22 @@ def all_paths(root: Path) -> list[Path]:
 
 
 def file_name(model: str, corpus: str, settings: Mapping[str, Any]) -> str:
-    return f"{slug(model)}.{slug(corpus)}.{digest(settings)}.toml"
+    return f"{_name_prefix(model, corpus)}{digest(settings)}.toml"
+
+
+def _name_prefix(model: str, corpus: str) -> str:
+    return f"{slug(model)}.{slug(corpus)}."
+
+
+def select_files(group: Group, models: Collection[str]) -> dict[str, dict[str, str]]:
+    """Return the entries of `group.settings` whose study files extract one of these models.
+
+    A baseline is extracted along with real models, and lists the files of each model that shares it.
+    """
+    if not group.provenance.baseline:
+        return group.settings
+    prefixes = tuple(_name_prefix(model, group.corpus) for model in models)
+    return {name: hashes for name, hashes in group.settings.items() if name.startswith(prefixes)}
 
 
 def _read(root: Path, name: str) -> dict[str, Any]:

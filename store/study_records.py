@@ -36,19 +36,23 @@ class StudyRecord:
     obstacle: str = ""
 
     def restrict_to(self, results: Iterable[StoredResult]) -> "StudyRecord":
-        """Return this record with only the results that are among `results`, and only their models and tasks."""
+        """Return this record with only the results that are among `results`, and their models, corpora and tasks."""
         addresses = set(self.results)
         shared_results = [entry.result for entry in results if entry.result.address in addresses]
         models: set[str | None] = set()
         tasks = set()
+        corpus_names = set()
         for result in shared_results:
             # A slot says what a result is about. It can name two models, as `model` and `other_model`.
             models.update(result.slot.values.get(name) for name in MODEL_DIMENSIONS)
             tasks.add(result.task)
+            corpus_names.add(result.slot.corpus)
         corpora = []
         for corpus in self.corpora:
             corpus_tasks = [task for task in corpus["tasks"] if task in tasks]
-            if corpus_tasks:
+            # The table of `generate` names no corpus, and a plug-in's results need not name theirs.
+            is_unnamed = "corpus" not in corpus or "" in corpus_names
+            if corpus_tasks and (is_unnamed or corpus["corpus"] in corpus_names):
                 corpora.append(corpus | {"tasks": corpus_tasks})
         return replace(
             self,

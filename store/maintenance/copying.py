@@ -62,16 +62,18 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
     ):
         writer.prepare()
         writer.activate_names()
-        writer.record_labels(_labels_to_copy(source, weights_by_name(selected_groups, results).keys()))
+        copied_models = weights_by_name(selected_groups, results).keys()
+        writer.record_labels(_labels_to_copy(source, copied_models))
         for table in tables:
             _copy_table(source.path, target.path, table)
         for group in selected_groups:
-            for name in group.settings:  # The study files that made the group.
+            study_files = extraction_settings.select_files(group, copied_models)
+            for name in study_files:
                 extraction_settings.copy(source.path, target.path, name, omitted_tasks)
-            copy_group(source.path, group, target.path, group, with_vectors)
+            copy_group(source.path, group, target.path, replace(group, settings=study_files), with_vectors)
             advance(1)
-        result_count = _copy_results(source, target, results)
-        _copy_studies(source, writer, results, omitted_tasks)
+        result_count, results_in_target = _copy_results(source, target, results)
+        _copy_studies(source, writer, results_in_target, omitted_tasks)
         advance(len(results))
     what = f"{len(selected_groups)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
     say(f"{target} now has {what} from {source.path}, and {result_count} more results.")
@@ -119,12 +121,18 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
     group_by_key = {group.key: group for group in selected_groups}  # A baseline may have matched `where` too.
     selected_groups = list(group_by_key.values())
 
-    identifiers = {group.fingerprint for group in selected_groups}
+    identifiers = {group.fingerprint for group in selected_groups if not group.provenance.baseline}
     identifiers.update(record.result.address for record in matching if isinstance(record, StoredResult))
+    selected = {group.fingerprint for group in selected_groups}
+    left_out = {group.fingerprint for group in shown_groups} - selected
     results = []
     for entry in stored:
+        inputs = entry.result.inputs
         is_about_whole_store = not entry.slot.values
-        if is_about_whole_store or not identifiers.isdisjoint([entry.result.address, *entry.result.inputs]):
+        is_about_selection = not identifiers.isdisjoint([entry.result.address, *inputs])
+        # Models share baselines, so reading a selected baseline counts only if the result reads no other vectors.
+        reads_only_selection = not selected.isdisjoint(inputs) and left_out.isdisjoint(inputs)
+        if is_about_whole_store or is_about_selection or reads_only_selection:
             results.append(entry)
     return selected_groups, results
 
@@ -227,19 +235,26 @@ def _copy_table(source_root: Path, target_root: Path, table: Items) -> None:
     table.write(target_root, rows, metadata.figures, metadata.credit, metadata.label_columns, data, tree_fault)
 
 
-def _copy_results(source: Repository, target: Repository, results: Sequence[StoredResult]) -> int:
+def _copy_results(
+    source: Repository, target: Repository, results: Sequence[StoredResult]
+) -> tuple[int, list[StoredResult]]:
     """Copy the results that the target lacks or has an older copy of, and make it show those that the source shows.
 
-    Return how many were copied.
+    Return how many were copied, and those of `results` that the target now has. It gets none whose inputs it lacks,
+    such as the similarity of a copied model to one that is left out.
     """
     target_snapshot = target.freeze().snapshot
     shown_before = {entry.key: entry for entry in target_snapshot.shown(result_folders.read_undamaged(target.path))}
     copied_by_task: Counter[str] = Counter()
+    results_in_target = []
     # In the order of writing, so that a result comes after those that it was computed from.
     for entry in sorted(results, key=lambda entry: entry.written):
         in_target = entry.result.find(target.path)
         is_up_to_date = in_target and in_target.written >= entry.written
-        if is_up_to_date or not target_snapshot.is_current(entry):
+        if not is_up_to_date and not target_snapshot.is_current(entry):
+            continue
+        results_in_target.append(entry)
+        if is_up_to_date:
             continue
         if not copied_by_task[entry.result.task]:
             _copy_declaration(source.path, target.path, entry.result.task)
@@ -256,7 +271,7 @@ def _copy_results(source: Repository, target: Repository, results: Sequence[Stor
             to_activate.append(entry.result)
     result_folders.activate(target.path, to_activate)
     _warn_of_replaced(target, [entry for entry in shown_before.values() if entry.result.part == SCORES])
-    return copied_by_task.total()
+    return copied_by_task.total(), results_in_target
 
 
 def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult]) -> None:

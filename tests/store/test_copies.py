@@ -142,3 +142,43 @@ def test_a_copy_of_one_corpus_holds_no_task_of_another(runs):
 
     api.copy(to="copy")
     same(analyse("illness", store="copy")["illness"], analyse("illness")["illness"])
+
+
+def files_with(word, folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return [path for path in files if word.encode() in path.read_bytes().lower() or word in str(path)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_baseline_that_models_share_brings_nothing_of_the_other_model(order, runs):
+    models = [f"secret={runs[0]}", f"open={runs[1]}"]
+    given = {"tasks": ["topic", "ner"], "languages": "swa", "layers": 1, "precision": "fp32"}
+    api.extract(models=models[::order], **given)
+    analyse([*given["tasks"], "similarity"])
+    api.copy(to="copy", model="open")
+    assert files_with("secret", "copy") == []
+    for task in given["tasks"]:
+        same(api.results(task, store="copy"), api.results(task, model="open"))
+
+
+@pytest.mark.slow
+def test_a_copy_of_one_model_adds_no_score_to_a_model_that_the_target_has(runs):
+    given = {"tasks": "topic", "precision": "fp32", **ONE}
+    api.extract(models=[f"other={runs[0]}", f"open={runs[1]}"], **given)
+    analyse("topic")
+    api.extract(models=f"other={runs[0]}", store="theirs", **given)
+    api.copy(to="theirs", model="open")
+    same(api.results("topic", store="theirs"), api.results("topic", model="open"))
+    api.report(store="theirs")
+
+
+@pytest.mark.slow
+def test_a_copy_of_one_corpus_does_not_name_another_with_the_same_task(runs):
+    corpora = [{"data": str(corpus(name, text=text))} for text, name in enumerate(["news", "secret"])]
+    api.extract(models=runs[0], corpora=corpora, tasks="pos", precision="fp32", **ONE)
+    analyse()
+    api.copy(to="copy", corpus="news")
+    api.report(store="copy", out="report")
+    assert files_with("secret", "copy") == files_with("secret", "report") == []
+    assert 'corpus = "news"' in Path("report/data/study.toml").read_text()
