@@ -58,6 +58,11 @@ class InParts:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
         self._extraction = Extraction.from_study(extraction_study, repository, temporary=True)
         self._study = analysis_study
+        # A corpus of pairs or of target words can bring a task of its own, which the store has yet to learn of.
+        unknown = set(self._extraction.column_tasks) - {*analysis_study.task, *analysis_study.column_tasks}
+        if unknown:
+            tables = {name: self._extraction.column_tasks[name] for name in unknown}
+            self._study = Study(**analysis_study.given() | {"task": analysis_study.task | tables})
         self._repository = repository
         self._divide()
 

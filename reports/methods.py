@@ -26,7 +26,7 @@ from probestore.reports import figure_facts
 from probestore.reports.content import Section
 from probestore.reports.labels import display_name_of, has_values, join_with_conjunction
 from probestore.store.query import group_candidates, ranking_metric
-from probestore.store.records import Group, Versions
+from probestore.store.records import BY_SHARED_TEXT, Group, Versions
 from probestore.store.repository import Repository
 
 _MAX_NAMES = 100  # In one list of models or languages.
@@ -59,18 +59,24 @@ def build_methods_section(repository: Repository, analyses: Sequence[tuple[Decla
 def _describe_intervals(repository: Repository, declarations: Sequence[Declaration]) -> str:
     """Say how the intervals were made, and in which languages whole documents were resampled."""
     with_documents = set()
+    has_shared_texts = False
     for declaration in declarations:
         for result in repository.scores(declaration.name):
-            if result.notes.documents:  # Set if the bootstrap resampled whole documents.
+            if (result.notes.documents or "").startswith(BY_SHARED_TEXT):
+                has_shared_texts = True
+            elif result.notes.documents:  # Set if the bootstrap resampled whole documents.
                 with_documents.add(display_name_of("language", result.slot.language) or result.slot.corpus)
     resampled = "sentences"
     if with_documents:
         resampled = f"documents for {join_names(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
-    return (
+    sentences = (
         f"95% intervals cover the choice of {resampled} (for generation, of prompts), by {RESAMPLES:,} bootstrap "
         "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the others "
         "are t intervals, paired for differences."
     )
+    if has_shared_texts:
+        sentences += " Pairs with the same first text, or target words of one sentence, were resampled together."
+    return sentences
 
 
 def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
@@ -148,7 +154,12 @@ def _describe_hidden_states(repository: Repository) -> Iterator[str]:
     normalised_corpora = join_names(group.corpus for group in groups if group.provenance.normalised)
     if normalised_corpora:
         yield f"Text was normalised to Unicode NFC for {normalised_corpora}."
-    yield from _describe_train_caps(repository, groups)
+    trains = [group for group in groups if group.split == "train"]
+    tests = [group for group in groups if group.split == "test"]
+    yield from _describe_caps(repository, trains, "max_train_sentences", "Train was")
+    yield from _describe_caps(repository, tests, "max_test_sentences", "Dev and test were each")
+    if any(group.is_single_text for group in groups):
+        yield "A model read each pair of texts as its tokenizer joins one."
 
     baselines = {group.provenance.baseline for group in all_groups}
     if TWIN.name in baselines:
@@ -157,16 +168,16 @@ def _describe_hidden_states(repository: Repository) -> Iterator[str]:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
-def _describe_train_caps(repository: Repository, groups: Sequence[Group]) -> Iterator[str]:
-    """Yield a sentence for each value of `--max-train-sentences` that was used."""
-    one_group_per_split = {group.items: group for group in groups if group.split == "train"}
+def _describe_caps(repository: Repository, groups: Sequence[Group], setting: str, opening: str) -> Iterator[str]:
+    """Yield a sentence for each value that these groups were extracted with, of a setting that caps their sentences."""
+    one_group_per_split = {group.items: group for group in groups}
     corpora_by_cap: dict[int, list[str]] = {}
     for group in one_group_per_split.values():
-        cap = repository.read_extraction_settings(group).get("max_train_sentences")
+        cap = repository.read_extraction_settings(group).get(setting)
         if cap:
             corpora_by_cap.setdefault(cap, []).append(display_name_of("corpus", group.corpus))
     for cap, corpora in corpora_by_cap.items():
-        yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {join_names(corpora)}."
+        yield f"{opening} capped at a seeded sample of {cap:,} sentences a language for {join_names(corpora)}."
 
 
 def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from probestore.common.label_sets import are_label_sets, parse_label_set
 from probestore.reports.labels import label_for, with_display_names
 from probestore.reports.table_cells import HighlightedText
 from probestore.reports.widths import width_in_ems
+from probestore.store.records import SECOND_TEXT, TEXT_AFTER, TEXT_BEFORE, has_target_words
 
 _SAMPLE_SIZE = 8
 _CONTEXT_WORDS = 8  # On each side of a word.
@@ -51,7 +53,8 @@ def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.
         The items that a probe got wrong, with their `text`, `gold` and `predicted`.
     corpus_words
         For words and mentions, the `sentence` and `text` of every word that was scored. The column `row` of `errors`
-        points into it, and each error is shown among the words around it. It is None for a task on sentences.
+        points into it, and each error is shown among the words around it. It is None for a task on sentences,
+        and for target words, which bring their own sentences.
     """
     if pd.api.types.is_float_dtype(errors["gold"]):
         largest = (errors["gold"] - errors["predicted"]).abs().nlargest(_SAMPLE_SIZE)
@@ -60,7 +63,15 @@ def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.
         sample = sample.assign(gold=numbers["gold"], predicted=numbers["predicted"])
     else:
         sample = _sample_rows(errors)
-    table = sample.filter(["text", "head_word", "gold", "predicted"]).assign(text=_shorten_all(sample["text"]))
+        if are_label_sets(errors["gold"].unique()):
+            sample = sample.assign(
+                gold=sample["gold"].map(_list_labels), predicted=sample["predicted"].map(_list_labels)
+            )
+    table = sample.filter(["text", SECOND_TEXT, "head_word", "gold", "predicted"])
+    table = table.assign(**{name: _shorten_all(table[name]) for name in ("text", SECOND_TEXT) if name in table})
+    if has_target_words(sample):
+        parts = sample[[TEXT_BEFORE, "text", TEXT_AFTER]].itertuples(index=False)
+        table["context"] = [_highlight(before.split(" "), word, after.split(" ")) for before, word, after in parts]
     if corpus_words is not None:
         sentence_numbers = corpus_words["sentence"].to_numpy()
         texts = corpus_words["text"].array
@@ -68,19 +79,28 @@ def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.
     return table.rename(columns=label_for)
 
 
+def _list_labels(label_set: str) -> str:
+    return ", ".join(parse_label_set(label_set)) or "(none)"
+
+
 def _show_in_context(sentence_numbers: np.ndarray, texts: ExtensionArray, row: int) -> HighlightedText:
     """Highlight the word at `row` among its neighbours in its sentence. Both arrays have an entry for each word."""
     sentence = sentence_numbers[row]
     sentence_start, sentence_stop = np.searchsorted(sentence_numbers, [sentence, sentence + 1])
-    start = max(sentence_start, row - _CONTEXT_WORDS)
-    stop = min(sentence_stop, row + _CONTEXT_WORDS + 1)
-    before = "".join(f"{shorten_text(word)} " for word in texts[start:row])
-    after = "".join(f" {shorten_text(word)}" for word in texts[row + 1 : stop])
-    if start > sentence_start:
+    # The empty strings put a space on each side of the word.
+    return _highlight([*texts[sentence_start:row], ""], texts[row], ["", *texts[row + 1 : sentence_stop]])
+
+
+def _highlight(words_before: list[str], word: str, words_after: list[str]) -> HighlightedText:
+    """Highlight a word among its nearest neighbours. The item of each list that is next to the word touches it."""
+    count = _CONTEXT_WORDS + 1
+    before = " ".join(map(shorten_text, words_before[-count:]))
+    after = " ".join(map(shorten_text, words_after[:count]))
+    if len(words_before) > count:
         before = "… " + before
-    if stop < sentence_stop:
+    if len(words_after) > count:
         after += " …"
-    return HighlightedText(before, shorten_text(texts[row]), after)
+    return HighlightedText(before, shorten_text(word), after)
 
 
 def choose_sentences_to_draw(word_rows: pd.DataFrame) -> pd.DataFrame:

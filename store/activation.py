@@ -147,7 +147,7 @@ def _register_stored_texts(splits: set[SplitName], versions: Versions, snapshot:
     # A group's `published` is the time at which it was finished.
     for group in sorted(published, key=lambda group: group.published):
         if group.items.name in unlisted:
-            versions.activate_text(group.items.name, {group.unit: group.text_hash})
+            versions.activate_text(group.items.name, {group.table_unit: group.text_hash})
 
 
 def _has_same_words(split: SplitData, current_hash: str) -> bool:

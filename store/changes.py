@@ -127,17 +127,17 @@ def _text_changes(update: Update, snapshot: Snapshot, versions_after: Versions) 
     new_row_counts = {(split.items.name, split.items.unit): len(split.table) for split in update.splits}
     groups_by_corpus: dict[str, list[Group]] = {}
     for group in snapshot.groups(Search({"corpus": sorted(corpora)})):
-        if not versions_after.is_current_text(group.items.name, group.unit, group.text_hash):
+        if not versions_after.is_current_text(group.items.name, group.table_unit, group.text_hash):
             groups_by_corpus.setdefault(group.corpus, []).append(group)
     for corpus, groups in groups_by_corpus.items():
         descriptions: dict[str, str] = {}  # One for each split, with its sizes if they are known.
         for group in groups:
             split = f"{group.language} {group.split}"
-            new_rows = new_row_counts.get((group.items.name, group.unit))
+            new_rows = new_row_counts.get((group.items.name, group.table_unit))
             if new_rows is None:
                 descriptions.setdefault(split, split)
             else:
-                descriptions[split] = f"{split} ({new_rows:,} {group.unit}s; before, {group.rows:,})"
+                descriptions[split] = f"{split} ({new_rows:,} {group.table_unit}s; before, {group.rows:,})"
         splits = join_names(descriptions.values(), _MOST_NAMES_LISTED)
         yield Change(f"The corpus {corpus} now has other text in {splits}", _RENAME_CORPUS, groups)
 

@@ -89,6 +89,6 @@ def _text_versions(group: Group, versions: Versions) -> Iterator[EarlierVersion]
     for hashes_by_split in group.settings.values():
         texts = {}
         for split in listed_splits | set(hashes_by_split):
-            texts[replace(group.items.name, split=split)] = {group.unit: hashes_by_split.get(split, ABSENT)}
+            texts[replace(group.items.name, split=split)] = {group.table_unit: hashes_by_split.get(split, ABSENT)}
         version_hash = _short_hash(group.corpus, group.language, hashes_by_split)
         yield EarlierVersion(version_hash, Update(texts=texts), group.language)

@@ -126,7 +126,7 @@ def _gives_current_text(versions: Versions, group: Group, hashes_by_split: Mappi
     if hashes_by_split.get(group.split) != group.text_hash:
         return False
     for split, text_hash in hashes_by_split.items():
-        if not versions.is_current_text(replace(group.items.name, split=split), group.unit, text_hash):
+        if not versions.is_current_text(replace(group.items.name, split=split), group.table_unit, text_hash):
             return False
     return True
 

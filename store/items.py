@@ -20,6 +20,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.label_sets import are_label_sets
 from probestore.common.spellings import find_column
 from probestore.store import checksums, files
 from probestore.store.hashing import digest, digest_frame, slug
@@ -29,9 +30,16 @@ from probestore.store.locks import lock
 # later words of a multiword token. A table of words has this column only if its sentences are not simply the words
 # with a space after each.
 AS_WRITTEN = "as_written"
-_TEXT_COLUMNS = ("sentence", "text", AS_WRITTEN)  # The columns that the text hash covers.
+# A table of sentences has this column if each row is a pair of texts. Its `text` is then the first of the two.
+SECOND_TEXT = "second_text"
+# A table of words has these columns if each row is one target word, which counts as a sentence of its own. They hold
+# the rest of that sentence, with any space beside the word.
+TEXT_BEFORE = "text_before"
+TEXT_AFTER = "text_after"
+CONTEXT_COLUMNS = (SECOND_TEXT, TEXT_BEFORE, TEXT_AFTER)  # What a model reads together with a row's `text`.
+_TEXT_COLUMNS = ("sentence", "text", AS_WRITTEN, *CONTEXT_COLUMNS)  # The columns that the text hash covers.
 # The columns that hold no labels. In every other column, "" marks an unlabelled item.
-NON_LABEL_COLUMNS = ("sentence", "id", "text", AS_WRITTEN)
+NON_LABEL_COLUMNS = ("sentence", "id", "text", AS_WRITTEN, *CONTEXT_COLUMNS)
 # A column of one of these names says which document an item is from.
 _DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
 # Names that the store and its queries use for columns and coordinates of their own.
@@ -63,6 +71,7 @@ class TableMetadata:
     data: str = ""  # Where its labels were last read from, in the form that `store/locations.py` describes.
     also_at: list[str] = field(default_factory=list)  # Other locations that gave the same text and labels.
     tree_fault: str = ""  # What is wrong with its dependency trees, and where in their file.
+    label_sets: list[str] = field(default_factory=list)  # The columns that hold several labels for each item.
 
     def columns_for(self, column: str) -> list[str]:
         """List the stored columns that hold labels for a task that usually reads `column`."""
@@ -120,6 +129,12 @@ class Items:
         file, _ = checksums.open_table(self.path(root))
         return file.read([name for name in names if name], use_threads=False).to_pandas()
 
+    def list_context_columns(self, root: Path) -> list[str]:
+        """List which of `CONTEXT_COLUMNS` the table has, without reading its rows."""
+        file, record = checksums.open_table(self.path(root))
+        label_columns = TableMetadata(**record).fingerprints
+        return [name for name in CONTEXT_COLUMNS if name in file.schema_arrow.names and name not in label_columns]
+
     def read_metadata(self, root: Path) -> TableMetadata:
         """Read the table's metadata. Raise `DamageError` if the table is missing or damaged."""
         return read_metadata(self.path(root))
@@ -157,6 +172,7 @@ class Items:
         """
         path = self.path(root)
         fingerprints = self.fingerprints(frame)
+        set_columns = {name for name in fingerprints if are_label_sets(frame[name].unique())}
         with lock_table(root, path):
             stored = None
             with suppress(DamageError):  # The table is missing or damaged, so it is written afresh.
@@ -168,6 +184,7 @@ class Items:
                 figures=old.figures | dict(figures),
                 credit=credit,
                 label_columns=_merge_label_columns(old.label_columns, label_columns or {}),
+                label_sets=sorted({*old.label_sets}.difference(fingerprints) | set_columns),
                 # A frame without "head", the column of dependency heads, has no trees, so the stored fault stands.
                 tree_fault=tree_fault if "head" in frame else old.tree_fault,
             )
@@ -273,14 +290,37 @@ def word_types(table: pd.DataFrame, column: str = "text") -> pd.Series:
 
 
 def sentence_texts(table: pd.DataFrame) -> pd.Series:
-    """Return the text of each sentence in NFC. For a table of words, join each sentence's words by spaces."""
+    """Return the text of each sentence in NFC. A table's words are joined by spaces, and a pair's texts by a tab."""
     import pyarrow.compute as pc
 
+    if SECOND_TEXT in table:
+        return word_types(table) + "\t" + word_types(table, SECOND_TEXT)
+    if has_target_words(table):
+        return word_types(table, TEXT_BEFORE) + word_types(table) + word_types(table, TEXT_AFTER)
     # The first row of each sentence, and then the number of rows.
     offsets = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
     words = pa.table({"text": word_types(table)})["text"].combine_chunks()
     sentences = pa.LargeListArray.from_arrays(offsets, words)
     return pc.binary_join(sentences, pa.scalar(" ", words.type)).to_pandas()
+
+
+def has_target_words(table: pd.DataFrame) -> bool:
+    """Return whether each row of a table is one target word, with the rest of its sentence beside it."""
+    return TEXT_BEFORE in table and TEXT_AFTER in table
+
+
+def find_shared_texts(table: pd.DataFrame) -> pd.Series | None:
+    """Return the text that ties each row to others: a pair's first text, or a target word's sentence.
+
+    Rows that share it are not independent. It is given in lower case, and is None for any other kind of table.
+    """
+    if SECOND_TEXT in table:
+        texts = word_types(table)
+    elif has_target_words(table):
+        texts = sentence_texts(table)
+    else:
+        return None
+    return texts.str.casefold().str.split().str.join(" ").astype("str")
 
 
 def text_hash(frame: pd.DataFrame) -> str:

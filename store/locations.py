@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from probestore.common.globs import find_fixed_part
 from probestore.store import files
 from probestore.store.hashing import digest
 from probestore.store.provenance import HIDDEN, is_hidden
@@ -50,8 +51,11 @@ def absolute_path(root: Path, recorded_path: str) -> Path:
 
 
 def folder_of(root: Path, recorded: str) -> Path | None:
-    """Return the path on this machine that a recorded location means, or None if it is not a path."""
-    return absolute_path(root, recorded) if is_recorded_path(recorded) else None
+    """Return the path on this machine that a recorded location means, or None if it is not a path.
+
+    A glob gives the folder in which it starts to vary.
+    """
+    return find_fixed_part(absolute_path(root, recorded)) if is_recorded_path(recorded) else None
 
 
 def _relative_path(start: Path, location: str) -> str:
@@ -140,7 +144,7 @@ def is_lost(root: Path, location: str) -> bool:
     """Return whether a recorded location is hidden, or is a path that no longer exists."""
     if is_hidden(location):
         return True
-    return is_recorded_path(location) and not files.exists(absolute_path(root, location))
+    return is_recorded_path(location) and not files.exists(find_fixed_part(absolute_path(root, location)))
 
 
 def map_paths(settings: Any, change: Callable[[str], str]) -> Any:

@@ -9,11 +9,17 @@ from probestore.store.activation import Update
 from probestore.store.changes import Change
 from probestore.store.items import (
     AS_WRITTEN,
+    CONTEXT_COLUMNS,
     NON_LABEL_COLUMNS,
+    SECOND_TEXT,
+    TEXT_AFTER,
+    TEXT_BEFORE,
     Items,
     TableMetadata,
     documents_by_sentence,
     find_document_column,
+    find_shared_texts,
+    has_target_words,
     sentence_texts,
     stored_label_name,
     text_hash,
@@ -32,12 +38,13 @@ from probestore.store.provenance import (
     is_baseline_name,
     is_hidden,
 )
-from probestore.store.results.notes import LossNotes, Notes, SampleNotes, TaggerNotes
+from probestore.store.results.notes import BY_SHARED_TEXT, LossNotes, Notes, SampleNotes, TaggerNotes
 from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, SAMPLED, SCORES, Part, Result, StoredResult
 from probestore.store.results.slots import Slot
 from probestore.store.study_records import StudyRecord
 from probestore.store.vectors.groups import (
     EXTRACTION_VERSION,
+    SINGLE_TEXT_UNITS,
     Group,
     GroupKey,
     ImportName,
@@ -55,12 +62,19 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "ImportName",  # A `GroupKey` without the split. It names vectors that were made elsewhere and imported.
     "Tokens",  # How a group's text was tokenised, where that differs from the usual way.
     "EXTRACTION_VERSION",  # The version of the code that computes vectors.
+    "SINGLE_TEXT_UNITS",  # The units of the groups that hold only one text of each pair.
     "shared_layers",  # Lists the layers that several groups all have.
     # Text and labels.
     "Items",  # Identifies the table of a split's words or sentences, with their labels.
     "TableMetadata",  # That table's metadata.
     "NON_LABEL_COLUMNS",  # The columns of that table that hold no labels.
     "AS_WRITTEN",  # The column that keeps the original spacing of words.
+    "SECOND_TEXT",  # The column with the second text of a pair.
+    "TEXT_BEFORE",  # The two columns with the rest of a target word's sentence.
+    "TEXT_AFTER",
+    "CONTEXT_COLUMNS",  # Those three.
+    "has_target_words",
+    "find_shared_texts",
     "find_document_column",
     "documents_by_sentence",
     "stored_label_name",
@@ -77,6 +91,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "ANALYSIS_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
     "DIMENSIONS",  # The key, in a result's settings, of the names of the columns that tell results apart.
     "Notes",  # The small facts that a result records beside its tables.
+    "BY_SHARED_TEXT",  # Starts `Notes.documents` if the intervals resample items that share a text.
     "TaggerNotes",  # The notes of fine-tuning.
     "SampleNotes",  # The notes of texts that a model generated.
     "LossNotes",  # The notes of a language model's losses when a concept is erased from one layer.

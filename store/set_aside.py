@@ -228,7 +228,7 @@ def _is_damaged(root: Path, table: Items) -> bool:
 
 def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
     """Say in a few words why a group is set aside."""
-    if not snapshot.versions.is_current_text(group.items.name, group.unit, group.text_hash):
+    if not snapshot.versions.is_current_text(group.items.name, group.table_unit, group.text_hash):
         return f"other text ({group.split})"
     if not snapshot.versions.is_current_model(group.model, group.weights):
         return _reason_for_weights(group.model, group.weights)

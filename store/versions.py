@@ -125,7 +125,7 @@ class Versions:
     def is_current_group(self, group: Group) -> bool:
         """Return whether a group's text, weights and any import are all current."""
         return (
-            self.is_current_text(group.items.name, group.unit, group.text_hash)
+            self.is_current_text(group.items.name, group.table_unit, group.text_hash)
             and self.is_current_model(group.model, group.weights)
             and self.is_current_import(group)
         )

@@ -42,7 +42,7 @@ from probestore.analysis.methods.training import Probe, require_probabilities
 from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.fits import MODEL_FITS, Fits, add_mixtures, score_dev_by_fold, select_rows
 from probestore.analysis.supervised.predicting import FitNotes, index_by_seed, join_trials
-from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity
+from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity, refuse_label_sets
 from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import Trainer
@@ -154,6 +154,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
     def _plan_layers(self, dataset: Dataset, layers: Sequence[int]) -> list[Work]:
         """Return the work that scores each layer of a dataset. It needs the work of the first two steps."""
+        refuse_label_sets(dataset.task, self.title)
         probe = choose_probe(self.probe, dataset.task)
         if not dataset.task.metric.is_numeric:
             require_probabilities(probe, self.title)

@@ -31,7 +31,7 @@ from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.description_length import draw_sending_order, send_by_frequency, send_with_probe
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, require_probabilities
-from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity
+from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity, refuse_label_sets
 from probestore.analysis.supervised.score_rows import to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_labels
@@ -116,6 +116,7 @@ class DescriptionLength(OfTask, WithSamples):
                 raise ProbestoreError(
                     f"Description length needs classes, and {self.of} is a regression. Give another --of."
                 )
+            refuse_label_sets(dataset.task, self.title)
             probe = choose_probe(self.probe, dataset.task)
             require_probabilities(probe, self.title)
             settings = self.result_settings(dataset, probe_identity(probe))

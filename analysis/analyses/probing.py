@@ -43,11 +43,11 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
-from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, TWIN
+from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, SINGLE_TEXTS, WITH_OTHER_VECTORS
 from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.numeric_labels import is_quantity
 from probestore.core.tasks.probing_tasks import Task
-from probestore.core.tasks.task_metrics import METRICS, TASK_METRICS
+from probestore.core.tasks.task_metrics import METRICS, TASK_METRICS, TaskMetric
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
@@ -87,6 +87,7 @@ class Probing(WithFolds, WithSamples):
 
     task: Task = field(kw_only=True)
     best_by: str = setting("best_by")
+    leading_metric: TaskMetric | None = field(default=None, kw_only=True)  # `for_selection` sets it.
 
     version = 3  # It rises when the scores change.
     fit_version = 2  # It rises when the stored predictions change.
@@ -131,13 +132,17 @@ class Probing(WithFolds, WithSamples):
         return Needs(task=self.task.name)
 
     @property
+    def _metric(self) -> TaskMetric:
+        return self.leading_metric or self.task.metric
+
+    @property
     def metrics(self) -> tuple[Metric, ...]:
         """The scores to show: any that chooses the layer, then those of the task's own metric, then all the others.
 
         The others are there because a store in the oldest format, 1, does not say which metric a user's task had.
         """
         by_name: dict[str, Metric] = {}
-        for task_metric in (self.task.metric, *METRICS):
+        for task_metric in (self._metric, *METRICS):
             for metric in task_metric.shown:
                 by_name.setdefault(metric.name, metric)
         return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self.chosen_by))
@@ -150,12 +155,12 @@ class Probing(WithFolds, WithSamples):
         # A task that is named after a column of the corpus has no known unit until that column is found. Here the unit
         # is taken to be a word, since only a task on sentences has neither a control nor a twin. The baseline of a
         # task on sentences is the random BiLSTM, which does not choose the layer.
-        baseline = self.task.baseline if self.task.declared_unit else (self.task.metric.baseline or CONTROL)
+        baseline = self._metric.baseline or (self.task.unit.baseline if self.task.declared_unit else CONTROL)
         return "" if baseline == BILSTM else baseline.difference
 
     @property
     def best(self) -> BestOnDev:
-        return BestOnDev(self.task.metric.name)
+        return BestOnDev(self._metric.name)
 
     def runs_by_default(self, selection: Selection) -> bool:
         """Return whether this is a default task with stored vectors. Raise if those have no train split."""
@@ -170,14 +175,11 @@ class Probing(WithFolds, WithSamples):
     def for_selection(self, selection: Selection) -> Self:
         """Return the analysis to plan with.
 
-        A task can leave its metric open, and then each corpus's labels decide it, such as R² for quantities. The
-        tables list one metric first, which is that of the first selected corpus.
+        Each corpus's labels can decide the metric, such as R² for quantities if the task leaves it open, or macro-F1
+        for several labels. The tables list one metric first, which is that of the first selected corpus.
         """
-        if not self.task.labels_decide:
-            return self
         first_group = selection.groups(self.name, selection.suits(self.task))[0]
-        metric = selection.settled(self.task, first_group).metric  # The metric that this corpus's labels call for.
-        return replace(self, task=replace(self.task, metric=metric))
+        return replace(self, leading_metric=selection.with_metric_for(self.task, first_group).metric)
 
     def plan(self, selection: Selection) -> list[Work]:
         """Return the work for each selected dataset, size of train and layer."""
@@ -193,7 +195,7 @@ class Probing(WithFolds, WithSamples):
         identity = probe_identity(probe)
         bag_of_words = self._plan_bag_of_words(dataset)
         # Score with the dataset's task, whose unit is known. The user's settings may leave that of `self.task` open.
-        score = partial(replace(self, task=dataset.task)._score, dataset)
+        score = partial(replace(self, task=dataset.task, leading_metric=None)._score, dataset)
 
         planned = []
         for layer in sorted(layers):
@@ -248,8 +250,10 @@ class Probing(WithFolds, WithSamples):
         sharing_key = None
         if trainer_class.seeds_share_work and uses_all_rows:
             sharing_key = (dataset.group.fingerprint, dataset.task.unit.name, layer)
+        # Fits on one text of each pair have the same key as the pair's, so they are another kind of result.
+        part = replace(self.fits, name=dataset.group.unit) if dataset.group.is_single_text else self.fits
         return Work(
-            tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots),
+            tuple(part.cell(slot, dataset.inputs, settings) for slot in slots),
             partial(predict_with_probe, dataset, trainer_class, layer, probe, with_control),
             memory=trainer_class.estimate_memory(dataset, self.seeds),
             divisible=not trainer_class.seeds_share_work,  # Whether idle workers may share out the seeds.
@@ -263,7 +267,7 @@ class Probing(WithFolds, WithSamples):
         trials_by_train = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(n_seeds))]
         trials = trials_by_train[0]
         predictions = _read_predictions(self.task, fits, root, trials_by_train)
-        fit_notes = fits.read_notes(root, MODEL_FITS, TWIN.name, BILSTM.name)
+        fit_notes = fits.read_notes(root, MODEL_FITS, *(baseline.name for baseline in WITH_OTHER_VECTORS))
         layers = layers_in(results[0].slot)
         # Some vectors are the same for every text, such as the CLS token at layer 0. That is expected, so it brings no
         # warning unless the layer is chosen as the best.
@@ -284,7 +288,8 @@ class Probing(WithFolds, WithSamples):
             if not is_constant_by_design:
                 warnings += fit_warnings.check_training(fit_notes)
                 metric = self.task.metric
-                warnings += fit_warnings.check_baselines(all_scores[split], metric.name, metric.trivial)
+                to_beat = [*metric.trivial, *(baseline.name for baseline in SINGLE_TEXTS)]
+                warnings += fit_warnings.check_baselines(all_scores[split], metric.name, to_beat)
             tables.append(tabulate_split(rows, split, warnings))
 
         notes = replace(
@@ -330,6 +335,10 @@ class Probing(WithFolds, WithSamples):
                 yield "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
             else:
                 yield "The bag-of-words baseline is a linear SVM on TF-IDF."
+        if SINGLE_TEXTS[0].name in entry.result.settings[FITS_SETTING]:
+            yield "For pairs, the same probe was also trained on the model's vectors of each text alone."
+        if notes.recipe.get("label_sets"):
+            yield "Where a text has several labels, the probe decides on each label separately."
         if is_numeric:
             yield "Intervals of R² are from a jackknife, and those of Spearman's correlation are taken on Fisher's z."
         where = notes.recipe.get("where")
@@ -347,7 +356,7 @@ def _read_predictions(task: Task, fits: Fits, root: Path, trials_by_train: Seque
         train_by_fold = [trial.with_fold_column(trial.examples["train"].table) for trial in trials]
         trains.append(pd.concat(train_by_fold, ignore_index=True))
     encoders = {}
-    for baseline in (TWIN, BILSTM):
+    for baseline in WITH_OTHER_VECTORS:
         if baseline.name in fits.results:
             encoders[baseline] = fits.read_predictions(root, baseline.name)
     bag_of_words = []
@@ -375,16 +384,17 @@ def _score_further(
 
 def _check_labels(scored: ScoredSplit) -> Iterator[ScoreWarning]:
     """Yield warnings if train lacks some of the split's classes, or if the classes look like numbers."""
-    if scored.task.metric.is_numeric:
+    metric = scored.task.metric
+    if metric.is_numeric:
         return
     classes_by_train = []
     for train in scored.trains:
         for fold_train in split_by_fold(train).values():
-            classes_by_train.append(set(fold_train["gold"].unique()))
+            classes_by_train.append(set(metric.list_classes(fold_train["gold"])))
     gold = scored.predictions[0]["gold"]
-    is_absent = ~gold.isin(set.intersection(*classes_by_train)).to_numpy()
-    if scored.task.metric.missing_labels_matter(is_absent, gold):
-        yield _ABSENT_LABELS.of(labels=sorted(gold[is_absent].unique()))
+    absent = set(metric.list_classes(gold)) - set.intersection(*classes_by_train)
+    if metric.missing_labels_matter(metric.has_any(gold, absent), gold):
+        yield _ABSENT_LABELS.of(labels=sorted(absent))
 
     classes = scored.trains[0]["gold"].unique()
     if not scored.task.feature and is_quantity(classes):  # A feature's values, such as Person's, are real classes.

@@ -255,7 +255,7 @@ def _score_target(trainer: Trainer, predictors: Sequence[Predictor], source: Dat
 
         gold = examples.table["gold"]
         unknown_labels = sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []
-        is_unknown = gold.isin(unknown_labels).to_numpy()
+        is_unknown = examples.task.metric.has_any(gold, unknown_labels)
         warnings = target_split.warnings + trainer.check_scores(scores_by_prefix[""], examples)
         if examples.task.metric.missing_labels_matter(is_unknown, gold):
             warnings.append(_UNKNOWN_LABELS.of(source=language_name(source.group.language), labels=unknown_labels))

@@ -94,9 +94,11 @@ class Selection:
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
         """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out.
 
-        The baselines are each model's *twin* (the same architecture with random weights) and an untrained BiLSTM.
+        The baselines are each model's *twin* (the same architecture with random weights), an untrained BiLSTM, and the
+        model on one text of each pair.
         """
-        return [group for group in self._all_groups if not group.provenance.baseline and fits(group)]
+        groups = [group for group in self._all_groups if not (group.provenance.baseline or group.is_single_text)]
+        return [group for group in groups if fits(group)]
 
     def groups(self, task: str, fits: Callable[[Group], bool], by_language: bool = True) -> list[Group]:
         """Return the groups that the study names, and for which `fits` is true. Raise if there are none.
@@ -277,7 +279,7 @@ class Selection:
             labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
             corpus_task = None
             if task:
-                corpus_task = self.settled(task, splits[0]).with_label_column(self._label_columns(task, splits)[-1])
+                corpus_task = self.settled(task, splits[0], self._label_columns(task, splits)[-1])
             for number in self.layers(shared_layers(splits), splits[0]):
                 layers.append(StoredLayer(self.root, by_split, number, corpus_task, labels))
         return layers
@@ -295,17 +297,29 @@ class Selection:
             columns += self._about_text(group).columns_for(task.column)
         return list(dict.fromkeys(columns))
 
-    def settled(self, task: Task, group: Group) -> Task:
+    def settled(self, task: Task, group: Group, label_column: str = "") -> Task:
         """Return a probing task as it applies to a group, with its metric, its unit and its columns decided.
 
-        If the task's metric is `auto`, all the labels of the group's corpus decide it: R² for numbers, for example.
+        `label_column` is one of the columns that hold the task's labels, by default the last.
+        """
+        task = self.with_metric_for(task, group, label_column).with_default_unit(group.unit)
+        place = f"{group.corpus} {group.language} {group.split}"
+        return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
+
+    def with_metric_for(self, task: Task, group: Group, label_column: str = "") -> Task:
+        """Return a probing task with its column of labels in a group, and with the metric that those call for.
+
+        If the task's metric is `auto`, all the labels of the group's corpus decide it: R² for numbers, for example. A
+        column with several labels for each item always decides it.
         """
         key = (task.name, group.corpus)
         if task.labels_decide and key not in self._tasks_with_metric:
             self._tasks_with_metric[key] = self._choose_metric(task, group.corpus)
-        task = self._tasks_with_metric.get(key, task).with_default_unit(group.unit)
-        place = f"{group.corpus} {group.language} {group.split}"
-        return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
+        task = self._tasks_with_metric.get(key, task)
+        task = task.with_label_column(label_column or self._label_columns(task, [group])[-1])
+        if task.labels in self._about_text(group).label_sets:
+            return column_tasks.for_label_sets(task, f"{group.corpus} {group.language}")
+        return task
 
     def _choose_metric(self, task: Task, corpus: str) -> Task:
         """Return the task with the metric that suits a corpus's labels. Raise if they are unusable as classes."""
@@ -368,8 +382,9 @@ class Selection:
     def _build_dataset(self, task: Task, column: str, groups: Mapping[str, Group], fold_count: int) -> Dataset:
         """Return the dataset of some splits, with its labels from `column`. Raise if a split does not suit the task."""
         # Settling the task for a split checks that the split has its columns, so every split is tried.
-        tasks = [self.settled(task, group) for group in groups.values()]
-        task = tasks[0].with_label_column(column)
+        tasks = [self.settled(task, group, column) for group in groups.values()]
+        # A split with no labels does not show that the others have several for each item.
+        task = max(tasks, key=lambda settled: settled.metric.has_label_sets)
         if task.needs_trees:
             for group in groups.values():
                 fault = self._about_text(group).tree_fault
@@ -391,7 +406,7 @@ class Selection:
     # Baselines: a model's twin (the same architecture with random weights), and an untrained BiLSTM.
 
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
-        """Return a dataset's counterparts for the untrained twin and the BiLSTM, if they are stored for the same text.
+        """Return a dataset's counterpart for each baseline with vectors of its own that is stored for the same text.
 
         Warn if the task's own baseline is missing. Any other, apart from a twin that `--twin` asked for, is left out if
         its selected layers were deleted to save space, unless a stored score of this dataset already used it.

@@ -1,7 +1,8 @@
 """Finds the stored hidden states of the baselines that go with a model's, for `Selection`.
 
 Two baselines have hidden states of their own: the model's *twin*, which is the same architecture with random weights,
-and an untrained BiLSTM. A *group* is the stored hidden states of one model for one language, split and pooling.
+and an untrained BiLSTM. For pairs, so has the model itself on each text alone. A *group* is the stored hidden states of
+one model for one language, split and pooling.
 
 - A group's `items` identifies its text.
 - Its `provenance.baseline` names the baseline that the group belongs to, if any.
@@ -15,10 +16,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from probestore.analysis.inputs.probe_datasets import Dataset
-from probestore.common.messages import say, warn
+from probestore.common.messages import say, warn, warn_once
 from probestore.core.settings.study import Study
-from probestore.core.tasks.baselines import BILSTM, TWIN, Baseline
-from probestore.store.records import SAMPLED, Group
+from probestore.core.tasks.baselines import BILSTM, SINGLE_TEXTS, TWIN, Baseline
+from probestore.store.records import SAMPLED, SECOND_TEXT, Group
 from probestore.store.repository import Repository
 
 
@@ -33,6 +34,7 @@ class StoredBaselines:
         self._study = study
         self._groups = groups
         self._twins = {group.key: group for group in groups if group.provenance.baseline == TWIN.name}
+        self._single_texts = {group.key: group for group in groups if group.is_single_text}
         self._inputs_of_scores: dict[str, set[frozenset[str]]] = {}  # By task, the hashes of what each score read.
 
     def twin_of(self, group: Group) -> Group | None:
@@ -55,6 +57,22 @@ class StoredBaselines:
             is_needed = is_the_tasks_baseline or (baseline == TWIN and self._study.twin)
             if is_needed or self._is_still_usable(dataset, groups[dataset.group.split]):
                 datasets[baseline] = replace(dataset, groups=groups)
+        return datasets | self._find_single_texts(dataset)
+
+    def _find_single_texts(self, dataset: Dataset) -> dict[Baseline, Dataset]:
+        """Return a dataset of pairs with the same model's hidden states for each text alone. Warn if it lacks them."""
+        group = dataset.group
+        datasets = {}
+        for baseline in SINGLE_TEXTS:
+            keys = {split: replace(pairs.key, unit=baseline.name) for split, pairs in dataset.groups.items()}
+            if all(key in self._single_texts for key in keys.values()):
+                groups = {split: self._single_texts[key] for split, key in keys.items()}
+                datasets[baseline] = replace(dataset, groups=groups)
+        if len(datasets) < len(SINGLE_TEXTS) and SECOND_TEXT in group.items.list_context_columns(self._repository.path):
+            remedy = f"`extract --task {shlex.quote(dataset.task.name)}` adds them."
+            if not group.provenance.kind.is_extracted:
+                remedy = "Imported vectors have none."
+            warn_once(f"{group.model} has no vectors for each text alone of {dataset.place}'s pairs. {remedy}")
         return datasets
 
     def _find_groups(self, dataset: Dataset, baseline: Baseline) -> dict[str, Group]:

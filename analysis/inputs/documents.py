@@ -1,7 +1,8 @@
 """Reads the documents that a corpus marks, and decides whether intervals resample those in place of sentences.
 
 The sentences of one document are not independent, so a bootstrap over sentences would give too narrow an interval.
-Whatever is resampled whole, a document or a sentence, is called a *cluster*.
+Whatever is resampled whole, a document or a sentence, is called a *cluster*. Pairs with the same first text
+are in one cluster too, and so are target words with the same sentence.
 
 `Items` identifies a split's stored table of words or sentences, and `root` is the folder that it is stored in. A
 column's *fingerprint* is a hash of its values.
@@ -15,11 +16,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from probestore.common.linked_rows import find_linked_groups
 from probestore.core.tasks.estimates import FEWEST_CLUSTERS
 from probestore.core.tasks.metrics import evenness
 from probestore.declarations.score_warnings import FEW_DOCUMENTS, ScoreWarning
 from probestore.store.hashing import digest_frame
-from probestore.store.records import Items, StoredResult, documents_by_sentence, find_document_column
+from probestore.store.records import (
+    BY_SHARED_TEXT,
+    Items,
+    StoredResult,
+    documents_by_sentence,
+    find_document_column,
+    find_shared_texts,
+)
 from probestore.store.repository import Repository
 
 # The least effective number of documents, which is lower than their count if their sizes are unequal. If one document
@@ -47,6 +56,18 @@ def documents_of_split(items: pd.DataFrame, split: str) -> pd.Series:
     return names.mask(is_number, f"{split} " + names)
 
 
+def _read_shared_texts(root: Path, texts: Sequence[Items]) -> pd.Series | None:
+    """Return each pair's first text, or each target word's sentence, in all the splits. Otherwise return None."""
+    by_split = []
+    for items in texts:
+        context_columns = items.list_context_columns(root)
+        shared = find_shared_texts(items.read_columns(root, ["text", *context_columns])) if context_columns else None
+        if shared is None:
+            return None
+        by_split.append(shared)
+    return pd.concat(by_split, ignore_index=True) if by_split else None
+
+
 @dataclass(frozen=True)
 class Clusters:
     """What an interval resamples whole: documents where the corpus marks enough of them, and else sentences.
@@ -54,17 +75,30 @@ class Clusters:
     Attributes
     ----------
     by_sentence
-        The number of each sentence's document, or None if sentences are resampled.
+        The number of each sentence's cluster, or None if sentences are resampled one by one.
     too_few
         The number of documents, if the corpus marks some but too few to resample. Otherwise 0.
+    is_by_text
+        Whether only a shared text makes the clusters, and no document.
     """
 
     by_sentence: NDArray[np.intp] | None = None
     too_few: int = 0
+    is_by_text: bool = False
 
     @classmethod
     def read(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
         """Read the clusters of one split's text, or of several splits whose sentences are numbered as one sequence."""
+        documents = cls._read_documents(root, texts)
+        shared_texts = _read_shared_texts(root, texts)
+        if shared_texts is None or not shared_texts.duplicated().any():
+            return documents
+        links = pd.DataFrame({"text": shared_texts, "document": documents.by_sentence})
+        return cls(find_linked_groups(links), documents.too_few, is_by_text=documents.by_sentence is None)
+
+    @classmethod
+    def _read_documents(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
+        """Return the clusters that the marks of documents give by themselves."""
         columns = [find_document_column(items.read_metadata(root).fingerprints) for items in texts]
         if not any(columns):
             return cls()
@@ -109,7 +143,8 @@ class Clusters:
         """A hash of the documents, or "" if sentences are resampled. Results can be paired only if theirs are equal."""
         if self.by_sentence is None:
             return ""
-        return digest_frame(pd.DataFrame({"document": self.by_sentence}))
+        prefix = BY_SHARED_TEXT if self.is_by_text else ""
+        return prefix + digest_frame(pd.DataFrame({"document": self.by_sentence}))
 
     @property
     def warnings(self) -> list[ScoreWarning]:

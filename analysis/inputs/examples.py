@@ -25,7 +25,7 @@ from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.scorers import Labels
 from probestore.core.tasks.units import Features
 from probestore.store.hashing import digest_frame
-from probestore.store.records import Group, sentence_texts, word_types
+from probestore.store.records import Group, find_shared_texts, sentence_texts, word_types
 from probestore.store.repository import Repository
 
 # Each is joined to a seed, to keep these random draws independent of the other shuffles with that seed.
@@ -91,6 +91,11 @@ class StoredSplit:
         return sentence_texts(self.items)
 
     @cached_property
+    def shared_texts(self) -> pd.Series | None:
+        """Each pair's first text, or each target word's sentence. None for any other kind of item."""
+        return find_shared_texts(self.items)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each labelled example, as `Unit.examples` makes it."""
         if self.task.needs_trees:
@@ -153,6 +158,11 @@ class JoinedSplits:
     @cached_property
     def sentence_texts(self) -> pd.Series:
         return pd.concat([split.sentence_texts for split in self.splits], ignore_index=True)
+
+    @cached_property
+    def shared_texts(self) -> pd.Series | None:
+        texts = [split.shared_texts for split in self.splits if split.shared_texts is not None]
+        return pd.concat(texts, ignore_index=True) if len(texts) == len(self.splits) else None
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -227,7 +237,8 @@ class Examples:
         """Draw a sample of these examples, and split it into a train and a dev set.
 
         Dev is part of the sample, so that no label beyond the sample is used. Dev's sentences have labels, and are the
-        same for every seed, so that all seeds choose one layer.
+        same for every seed, so that all seeds choose one layer. Train takes no pair that shares its first text with
+        one of dev's, and no target word that shares its sentence.
         """
         # R² needs at least two numbers.
         smallest_dev = 2 if self.task.metric.is_numeric else 1
@@ -244,7 +255,9 @@ class Examples:
         dev = dev_order[has_labels][:dev_size]
 
         train_order = Sample(len(sentences), sample.seed).draw_from(sentences)
-        train = train_order[~np.isin(train_order, dev)][: sample.sentences - len(dev)]
+        shared_texts = self.source.shared_texts
+        groups = np.arange(self.source.sentences) if shared_texts is None else pd.factorize(shared_texts)[0]
+        train = train_order[~np.isin(groups[train_order], groups[dev])][: sample.sentences - len(dev)]
         return (
             replace(self, sentence_numbers=train, sample=sample),
             replace(self, sentence_numbers=dev, sample=sample, name=f"{self.name}'s held-out part"),
@@ -265,8 +278,8 @@ class Examples:
 
     @cached_property
     def labels(self) -> frozenset[Any]:
-        """The distinct gold labels."""
-        return frozenset(self.table["gold"].unique())
+        """The distinct classes among the gold labels."""
+        return frozenset(self.task.metric.list_classes(self.table["gold"]))
 
     @cached_property
     def types(self) -> pd.Series:

@@ -1,7 +1,8 @@
 """Divides a corpus's sentences into folds for cross-validation.
 
 The folds depend on the text alone, so they are the same for every model. Each document is kept within one fold,
-unless that makes the folds too uneven. Copies of one sentence that belong to no document go to the same fold.
+unless that makes the folds too uneven. Copies of one sentence that belong to no document go to the same fold. So
+do all pairs with the same first text, and all target words with the same sentence.
 """
 
 import heapq
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 
 from probestore.analysis.inputs.documents import documents_of_split
 from probestore.common.errors import ProbestoreError
+from probestore.common.linked_rows import find_linked_groups
 from probestore.store.hashing import digest
-from probestore.store.records import word_types
+from probestore.store.records import find_shared_texts, word_types
 
 # A cross-validated score's variance is multiplied by this. Each fold trains on the other folds' test sentences, so
 # their errors are correlated, which no resample shows.
@@ -54,6 +56,10 @@ def divide_into_folds(by_split: Mapping[str, pd.DataFrame], count: int, place: s
     """
     sentences = pd.concat([_sentence_table(split, items) for split, items in by_split.items()], ignore_index=True)
     texts = sentences["text"]
+    has_documents = bool(sentences["document"].dropna().duplicated().any())
+    if sentences["is_shared"].any():  # Documents that share such a text count as one.
+        groups = pd.Series(find_linked_groups(sentences[["text", "document"]])).astype(str)
+        sentences["document"] = texts.groupby(groups).transform("first")
     if texts.nunique() < _FEWEST_SENTENCES_PER_FOLD * count:
         raise ProbestoreError(
             f"{place} has {texts.nunique()} distinct sentences, too few for {count} folds. Give fewer."
@@ -71,14 +77,19 @@ def divide_into_folds(by_split: Mapping[str, pd.DataFrame], count: int, place: s
         splits.append({"train": train, "dev": dev, "test": test})
         seen_in_train += int(texts[test].isin(texts[train]).sum())
 
-    has_documents = bool(sentences["document"].dropna().duplicated().any())
     return Folds(splits, has_documents and not keeps_documents_whole, seen_in_train / len(sentences))
 
 
 def _sentence_table(split: str, items: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each sentence, with its `text` in lower case and its `document`."""
-    texts = word_types(items).str.casefold().groupby(items["sentence"]).agg(" ".join)
-    return pd.DataFrame({"text": texts, "document": documents_of_split(items, split)})
+    """Return a row for each sentence, with its `text` in lower case and its `document`.
+
+    `is_shared` says that the text is a pair's first, or a target word's sentence, which no two folds may have.
+    """
+    texts = find_shared_texts(items)
+    is_shared = texts is not None
+    if texts is None:
+        texts = word_types(items).str.casefold().groupby(items["sentence"]).agg(" ".join)
+    return pd.DataFrame({"text": texts, "document": documents_of_split(items, split), "is_shared": is_shared})
 
 
 def _choose_dev(sentences: pd.DataFrame, fold_sentences: Indices, fold_count: int) -> Indices:

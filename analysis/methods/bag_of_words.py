@@ -7,22 +7,37 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from probestore.analysis.methods.targets import are_indicators
 
-def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False) -> Any:
+Texts = str | tuple[str, str]  # One text, or a pair.
+
+
+def fit_bag_of_words(texts: Iterable[Texts], labels: Any, is_numeric: bool = False) -> Any:
     """Fit a linear SVM on TF-IDF or, for numbers, a ridge regression, and return a pipeline that predicts from texts.
 
-    Nothing is tuned.
+    If `labels` is a matrix of 0 and 1, each of its columns gets an SVM. Nothing is tuned.
     """
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
+    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
     estimator = Ridge() if is_numeric else LinearSVC(random_state=0)
-    pipeline = make_pipeline(TfidfVectorizer(analyzer=_split_words, sublinear_tf=True), estimator)
+    if are_indicators(labels):
+        estimator = OneVsRestClassifier(estimator)
+    pipeline = make_pipeline(TfidfVectorizer(analyzer=_list_terms, sublinear_tf=True), estimator)
     # This hides scikit-learn's warnings that the SVM did not converge, or that there are very many classes.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return pipeline.fit(texts, labels)
+
+
+def _list_terms(texts: Texts) -> list[str]:
+    """Return a text's words. Those of a pair's second text are marked, so that the two texts have separate weights."""
+    if isinstance(texts, str):
+        return _split_words(texts)
+    first, second = texts
+    return _split_words(first) + [f"second {word}" for word in _split_words(second)]
 
 
 def _split_words(text: str) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.analysis.methods.array_checks import Features
-from probestore.analysis.methods.targets import are_numbers
+from probestore.analysis.methods.targets import are_indicators, are_numbers
 
 DevScorer = Callable[[Any], float]  # Scores a fitted estimator on dev. Higher is better.
 
@@ -134,7 +134,8 @@ def _initialise_weights(estimator: Any, first_batch: Features, labels: NDArray[A
     A small train split spans few of the input's directions. Training hardly moves the weights along the other
     directions, so large random values there would add noise to the predictions for new items.
     """
-    fit_options = {} if are_numbers(labels) else {"classes": np.unique(labels)}
+    classes = np.arange(labels.shape[1]) if are_indicators(labels) else np.unique(labels)
+    fit_options = {} if are_numbers(labels) else {"classes": classes}
     estimator.partial_fit(first_batch, labels[: len(first_batch)], **fit_options)
     estimator.coefs_[0] *= _INITIAL_WEIGHT_SCALE
     for intercepts in estimator.intercepts_:

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from probestore.analysis.methods.array_checks import Features, as_features, as_labels
 from probestore.analysis.methods.probe_kinds import kind_of
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.targets import Classes, Targets
+from probestore.analysis.methods.targets import Classes, LabelSets, Targets
 from probestore.analysis.methods.training import as_probe, train
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import warn
@@ -88,6 +88,8 @@ class _ProbeEstimator(BaseEstimator):
             # The estimator may have seen only some of the classes. Ridge has no `classes_`, and knows them all.
             seen_codes = getattr(estimator, "classes_", slice(None))
             self.classes_ = targets.names[seen_codes]
+        elif isinstance(targets, LabelSets):
+            self.classes_ = targets.names
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

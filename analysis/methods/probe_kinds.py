@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.epochs import MIN_STEPS_PER_EPOCH, DevScorer, Fitted, train_by_epoch
 from probestore.analysis.methods.ridge import fit_ridges, read_penalties
-from probestore.analysis.methods.targets import are_numbers
+from probestore.analysis.methods.targets import are_indicators, are_numbers
 from probestore.common.errors import ProbestoreError, UnknownNameError, summarise_error
 
 # The fields of a `Probe` that matter only to a kind that trains in epochs, with their defaults.
@@ -277,8 +277,11 @@ class UserEstimatorKind(ProbeKind):
     ) -> Fitted:
         """Fit the estimator. It counts as converged unless it gives a `ConvergenceWarning`."""
         from sklearn.exceptions import ConvergenceWarning
+        from sklearn.multiclass import OneVsRestClassifier
 
         estimator = self.build(probe, seed, features.shape, are_numbers(labels))
+        if are_indicators(labels):  # Most classifiers take one label, so each label gets a copy.
+            estimator = OneVsRestClassifier(estimator)
         with _fitting_with_sklearn() as caught:
             estimator.fit(features, labels)
         converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)

@@ -6,7 +6,7 @@ every row, such as the true tags or a control task's.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.targets import are_numbers
+from probestore.analysis.methods.targets import are_indicators, are_numbers
 
 PENALTIES = (1, 10, 100, 1_000, 10_000, 100_000)  # The values of alpha that are tried by default.
 # Products are taken in float32, at twice the speed. Each sums only this many rows before it joins a total in float64.
@@ -36,14 +36,17 @@ class Ridge:
     coef_: Features
     intercept_: Features
     alpha: float
+    has_label_sets: bool = False  # Whether a row can have several classes, or none.
 
     def decision_function(self, features: Features) -> Features:
         """Return each class's score, or the predicted number, for scaled features."""
         return features @ self.coef_.T + self.intercept_
 
     def predict(self, features: Features) -> NDArray[Any]:
-        """Return the code of each row's class, or its predicted number."""
+        """Return the code of each row's class, or its predicted number. For label sets, return a 0 or 1 a class."""
         outputs = self.decision_function(features)
+        if self.has_label_sets:
+            return (outputs > 0).astype(np.int8)
         return outputs if outputs.ndim == 1 else outputs.argmax(1)
 
 
@@ -71,7 +74,7 @@ def fit_ridges(
     chunks
         The unscaled training vectors, some rows at a time.
     labellings
-        Each has a float, or a class's code, for every row.
+        Each has a float, a class's code, or a 0 or 1 for each class, for every row.
     factorisation
         What an earlier call returned for the same vectors and scaling. It spares most of the work.
 
@@ -90,9 +93,10 @@ def fit_ridges(
 
     strongest_first = sorted(penalties, reverse=True)
     fits_by_labelling = []
-    for index in range(len(labellings)):
+    for index, labels in enumerate(labellings):
         products, target_means = sums.summarise_targets(index)
-        fits_by_labelling.append(_solve(factorisation, products, target_means, strongest_first))
+        fits = _solve(factorisation, products, target_means, strongest_first)
+        fits_by_labelling.append([replace(fit, has_label_sets=are_indicators(labels)) for fit in fits])
     return factorisation, fits_by_labelling
 
 
@@ -133,7 +137,7 @@ class _RunningSums:
         # For classes, the sum of each class's vectors. For numbers, the sum of each vector times its number.
         self._label_sums: list[Float64s] = []
         for labels in self._labellings:
-            shape = (dim,) if are_numbers(labels) else (int(labels.max()) + 1, dim)
+            shape = (dim,) if are_numbers(labels) else (len(_count_classes(labels)), dim)
             self._label_sums.append(np.zeros(shape))
 
     def add(self, chunk: Features) -> None:
@@ -149,8 +153,8 @@ class _RunningSums:
             self._gram += shifted.T @ shifted
         for labels, label_sum in zip(self._labellings, self._label_sums, strict=True):
             chunk_labels = labels[self._n_rows : self._n_rows + size]
-            if are_numbers(labels):
-                label_sum += chunk_labels.astype(np.float32) @ shifted
+            if are_numbers(labels) or are_indicators(labels):
+                label_sum += chunk_labels.astype(np.float32).T @ shifted
             else:
                 ones = np.ones(size, np.float32)
                 one_hot = csr_array((ones, (chunk_labels, np.arange(size))), shape=(len(label_sum), size))
@@ -177,5 +181,10 @@ class _RunningSums:
             mean = np.asarray(labels.mean(dtype=np.float64))
             return label_sum - mean * self._vector_sum, mean
         # A class's target is 1 for its own rows, and -1 for the others.
-        class_shares = np.bincount(labels) / self._n_rows  # The proportion of the rows in each class.
+        class_shares = _count_classes(labels) / self._n_rows  # The proportion of the rows in each class.
         return 2 * (label_sum - np.outer(class_shares, self._vector_sum)), 2 * class_shares - 1
+
+
+def _count_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return the number of rows that each class has."""
+    return labels.sum(axis=0, dtype=np.int64) if are_indicators(labels) else np.bincount(labels)

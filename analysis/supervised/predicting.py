@@ -16,12 +16,13 @@ import pandas as pd
 
 from probestore.analysis.engine.work import Output
 from probestore.analysis.inputs.probe_datasets import Dataset
-from probestore.analysis.methods.bag_of_words import fit_bag_of_words
+from probestore.analysis.methods.bag_of_words import Texts, fit_bag_of_words
+from probestore.analysis.methods.targets import LabelSets
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
 from probestore.analysis.supervised.trainer import Trainer, check_trial
 from probestore.core.resources.names import SCORED_SPLITS
-from probestore.store.records import Notes, Result
+from probestore.store.records import CONTEXT_COLUMNS, SECOND_TEXT, Notes, Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,8 @@ def _describe_items(trainer: Trainer, split: str) -> pd.DataFrame:
     examples = trainer.examples[split]
     # The unit is what has a label, such as a word or an arc. `unit.shown` names its further columns, such as an arc's
     # `head_word`. `row` is the example's row among the stored vectors, and `gold` is its true label.
-    items = examples.table[["row", "sentence", "text", *unit.shown, "gold"]].assign(split=split)
+    items = examples.table.filter(["row", "sentence", "text", *CONTEXT_COLUMNS, *unit.shown, "gold"])
+    items = items.assign(split=split)
     if unit.recurs:  # The same word can be in train too, and `seen` says whether it is.
         train_types = pd.Index(trainer.examples["train"].types.unique())
         items = items.assign(seen=train_types.get_indexer(examples.types) >= 0)
@@ -113,13 +115,28 @@ def _describe_items(trainer: Trainer, split: str) -> pd.DataFrame:
 
 def predict_with_bag_of_words(dataset: Dataset, root: Path, results: Sequence[Result]) -> Iterator[Output]:
     """Fit the bag-of-words baseline, and yield its predictions as the one result. It reads no vectors."""
+    metric = dataset.task.metric
     tables = []
     for trial in dataset.trials(root):
         check_trial(trial)
         train = trial.examples["train"].table
-        estimator = fit_bag_of_words(train["text"], train["gold"].to_numpy(), dataset.task.metric.is_numeric)
+        labels = train["gold"].to_numpy()
+        label_sets = None
+        if metric.has_label_sets:
+            label_sets, labels = LabelSets.encode(labels)
+        estimator = fit_bag_of_words(_list_texts(train), labels, metric.is_numeric)
         for split in SCORED_SPLITS:
             items = trial.examples[split].table
-            table = items[["row", "sentence", "gold"]].assign(split=split, predicted=estimator.predict(items["text"]))
+            predicted = estimator.predict(_list_texts(items))
+            if label_sets:
+                predicted = label_sets.decode(predicted)
+            table = items[["row", "sentence", "gold"]].assign(split=split, predicted=predicted)
             tables.append(trial.with_fold_column(table))
     yield Output({results[0].part: pd.concat(tables)})
+
+
+def _list_texts(examples: pd.DataFrame) -> list[Texts]:
+    """Return each example's text or, for a pair, both texts."""
+    if SECOND_TEXT in examples:
+        return list(zip(examples["text"], examples[SECOND_TEXT], strict=True))
+    return examples["text"].tolist()

@@ -47,6 +47,14 @@ def choose_probe(setting: Any, task: Task) -> Probe:
     return Probe(USER_KIND_NAME, name=name_estimator(setting), estimator=setting)
 
 
+def refuse_label_sets(task: Task, method: str) -> None:
+    """Raise if a task gives an item several labels. `method` names the analysis that needs one, for the message."""
+    if task.metric.has_label_sets:
+        raise ProbestoreError(
+            f"{method} needs one label for each item, and {task.name} has several. Give another --of."
+        )
+
+
 def choose_trainer(probe: Probe) -> type[Trainer]:
     """Return the class that fits this probe on stored vectors."""
     return _SPECIAL_TRAINERS.get(probe.kind, Trainer)

@@ -4,6 +4,7 @@ There are three sorts of baseline:
 
 - The *control task*, in which each word type has a random label. Its predictions are columns of the probe's own table.
 - *Encoders* that are probed like the model: its *twin* (a copy with random weights), and a random BiLSTM.
+  For pairs, so is the model itself on each text alone.
 - *Trivial* baselines that need no vectors: the commonest label or the mean, a lookup of each word's commonest label in
   train, and a bag of words.
 
@@ -137,7 +138,7 @@ class ScoredSplit:
     @cached_property
     def _trivial_predictions(self) -> dict[str, Labels]:
         """The predictions of each trivial baseline, by its name."""
-        # The constant guess is named "majority", or "mean" for numbers.
+        # The constant guess is named "majority", or "mean" for numbers, or "every_label" for sets of labels.
         predictions = {self.task.metric.constant: self._predict_each_fold(self._predict_constant)}
         if self.task.unit.recurs:  # The same text comes up many times, as words do and sentences do not.
             predictions["lookup"] = self._predict_each_fold(self._predict_by_lookup)
@@ -164,7 +165,8 @@ class ScoredSplit:
     def _score_trivial_baselines(self) -> dict[str, Estimate]:
         """Return each trivial baseline's scores, under names such as `lookup_accuracy`."""
         scores = {}
-        if not self.task.metric.is_numeric:  # An entity task, scored by F1, also gets this accuracy over its tags.
+        # An entity task, scored by F1, also gets this accuracy over its tags.
+        if "majority" in self._trivial_predictions:
             is_right = self.scorer.gold == self._trivial_predictions["majority"]
             scores["majority_accuracy"] = metrics.share(self.scorer.clusters, is_right)
         for baseline, labels in self._trivial_predictions.items():

@@ -63,6 +63,8 @@ class Seeded(Analysis):
                 recipe[_PROBE_PREFIX + name] = identity.get(name)
         recipe |= {"metric": dataset.task.metric.name, "column": dataset.task.column}
         recipe |= dataset.task.restriction
+        if dataset.task.metric.has_label_sets:
+            recipe["label_sets"] = True
         mean_sentences = round(fmean(train.sentences for train in trains))
         return Notes(
             seeds=self.seeds,

@@ -19,9 +19,10 @@ from probestore.analysis.inputs.probe_datasets import Dataset, Trial
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.targets import Targets
+from probestore.analysis.methods.targets import LabelSets, Targets
 from probestore.analysis.methods.training import Probe, train
 from probestore.common.errors import ProbestoreError, join_names
+from probestore.common.label_sets import format_label_set
 from probestore.common.messages import counted
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.baselines import CONTROL
@@ -47,7 +48,7 @@ def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
     """
     train_split = splits[0]
     # `sample` is set if only some training sentences were drawn, for a learning curve.
-    if train_split.sample and train_split.usable["gold"].nunique() < 2:
+    if train_split.sample and len(task.metric.list_classes(train_split.usable["gold"])) < 2:
         size = counted(train_split.sample.sentences, "sentence")
         raise ProbestoreError(
             f"A sample of {size} of {place} has under two {task.name} labels, and a probe needs two. "
@@ -59,10 +60,11 @@ def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
     if task.metric.is_numeric:
         for split in splits:
             _check_numbers_vary(task, place, split)
-    classes = train_split.usable["gold"].unique()
-    if classes.size < 2:
+    classes = task.metric.list_classes(train_split.usable["gold"])
+    if len(classes) < 2:
+        found = f"a single {task.name} class ({classes[0]})" if classes else f"no {task.name} class"
         raise ProbestoreError(
-            f"{place} {train_split.name} has a single {task.name} class ({classes[0]}), and a probe needs two. "
+            f"{place} {train_split.name} has {found}, and a probe needs two. "
             "Check the labels, or name another column with --label-column."
         )
 
@@ -226,6 +228,9 @@ class Trainer:
         """Return a predictor that lacks only its estimator, and the usable training labels, encoded for fitting."""
         metric = self.task.metric
         train_labels = labels["train"][self.examples["train"].usable.index]
+        if metric.has_label_sets:
+            label_sets, indicators = LabelSets.encode(train_labels)
+            return Predictor(label_sets, no_label=format_label_set([])), indicators
         targets, encoded = self.probe.encode(train_labels, metric.is_numeric)
         no_label = train_labels.mean() if metric.is_numeric else metric.no_label
         return Predictor(targets, no_label), encoded

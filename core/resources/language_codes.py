@@ -54,6 +54,13 @@ _EVERYDAY_NAMES = {
 # A language's code, perhaps with a script and a dialect's Glottocode (its id in the Glottolog catalogue), as in
 # `apc_Arab_nort3139`. FLORES+, the successor of FLORES-200, has such codes.
 _CODE = re.compile(r"(?P<language>[a-z]{2,3})(?:[_-](?P<script>[a-z]{4})(?P<dialect>_[a-z]{4}\d{4})?)?", re.IGNORECASE)
+# Names of tasks, versions and parts of a corpus. Nearly any three letters are some language's code too.
+_WORDS_OF_THE_FIELD = {
+    "all", "asr", "bio", "cls", "csv", "dep", "dev", "doc", "hyp", "iob", "key", "lid", "map", "mwe", "ner", "new",
+    "nli", "nlp", "nlu", "old", "org", "out", "pos", "raw", "ref", "seg", "set", "src", "srl", "sst", "sts", "tag",
+    "tgt", "tmp", "tok", "trg", "tsv", "tts", "txt", "url", "val", "wic", "wsd",
+}  # fmt: skip
+UNKNOWN_LANGUAGE = "und"  # ISO 639's code for a language that is undetermined.
 # Codes of FLORES-200 that FLORES+ has changed, in lower case.
 _FLORES_PLUS_CODES = {"apc_arab": "apc_arab_nort3139"}
 
@@ -110,6 +117,11 @@ def iso_code(name: str) -> str | None:
     """Return the three-letter ISO 639-3 code for a language's code or name, or None if it is unknown."""
     entry = _parse_name(name).entry
     return entry.part3 if entry else None
+
+
+def names_a_language(name: str) -> bool:
+    """Return whether a folder, sheet or column with this name is one language's. One named `ner` or `raw` is not."""
+    return bool(iso_code(name)) and name.strip().casefold() not in _WORDS_OF_THE_FIELD
 
 
 def variety_code(name: str) -> str | None:

@@ -6,7 +6,6 @@ built-in models. A *study*, which is a run's settings, can override them with `[
 The *store* is the folder of vectors and results. Nothing here loads a model or reaches the hub.
 """
 
-import glob
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.globs import expand_pattern, is_pattern
 from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
@@ -214,8 +214,8 @@ def path_or_glob_exists(path: str, folder: Path = Path()) -> bool:
     """Return whether a path exists, or is a glob that matches something. A relative path starts from `folder`."""
     if not path:
         return False
-    expanded = Path(path).expanduser()
-    return (folder / expanded).exists() or bool(glob.glob(str(expanded), root_dir=folder))  # noqa: PTH207
+    full_path = folder / Path(path).expanduser()
+    return full_path.exists() or (is_pattern(full_path) and bool(expand_pattern(full_path)))
 
 
 def split_name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:

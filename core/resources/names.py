@@ -4,7 +4,7 @@ The constants here give the names that reading, extraction and analysis must agr
 files.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,11 @@ SPLIT_SPELLINGS = {
     "test": "test",
     "devtest": "test",
 }
-# The same, with the further names that files have in CoNLL-2002 and CoNLL-2003.
-SPLIT_NAMES = SPLIT_SPELLINGS | {"testa": "dev", "testb": "test"}
+# The same, with further names that files have, as in CoNLL-2002 and CoNLL-2003.
+SPLIT_NAMES = SPLIT_SPELLINGS | {"testa": "dev", "testb": "test", "testing": "test"}
 # The same again, with the further values that a `split` column has in SentEval.
 SPLIT_VALUES = SPLIT_NAMES | {"tr": "train", "va": "dev", "te": "test"}
+EVALUATION_NAMES = ("eval", "evaluation")  # These mean dev in some corpora, and test in others.
 SKIP_COLUMN = "_"  # In `--columns`, this stands for a column that is not read.
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
@@ -40,6 +41,11 @@ def strip_compression(path: Path) -> Path:
     if path.suffix.lower() in _COMPRESSED_SUFFIXES:
         return path.with_suffix("")
     return path
+
+
+def find_split_of_evaluation(other_splits: Collection[str | None]) -> str | None:
+    """Return the split that a part named `eval` is: dev or else test, whichever the corpus's other parts lack."""
+    return next((split for split in SCORED_SPLITS if split not in other_splits), None)
 
 
 def resolve_name(kind: str, name: Any, present: Sequence[Any]) -> Any:

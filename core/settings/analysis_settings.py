@@ -18,7 +18,7 @@ from probestore.declarations.declaration import Declaration
 
 # These describe the analysis itself, and are no settings, even if a plug-in makes one a field by annotating it, as in
 # `version: int = 2`.
-_NOT_SETTINGS = {entry.name for entry in fields(Declaration)} | {"fit_version", "needs", "best"}
+_NOT_SETTINGS = {entry.name for entry in fields(Declaration)} | {"fit_version", "needs", "best", "leading_metric"}
 
 
 def setting(name: str) -> Any:

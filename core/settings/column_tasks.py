@@ -1,6 +1,7 @@
 """Column tasks: probing tasks that a user names by a column alone, as in `--task sentiment`.
 
-Nothing declares such a task's metric, so its labels decide whether it has classes, entities or numbers.
+Nothing declares such a task's metric, so its labels decide whether it has classes, entities, numbers or
+several labels for each item.
 """
 
 import re
@@ -12,11 +13,12 @@ from typing import Any
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.label_sets import are_label_sets
 from probestore.common.messages import say, warn
 from probestore.core.settings import registry
 from probestore.core.tasks.numeric_labels import are_numbers, is_quantity, parse_where_numeric
 from probestore.core.tasks.probing_tasks import Task
-from probestore.core.tasks.task_metrics import ACCURACY, AUTO, ENTITY_F1, R2
+from probestore.core.tasks.task_metrics import ACCURACY, AUTO, ENTITY_F1, LABEL_SET_F1, MACRO_F1, R2
 from probestore.declarations.score_warnings import NUMBERS_AS_CLASSES, format_warnings
 
 MOST_CLASSES = 1000
@@ -32,6 +34,8 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
     Tell the user if the labels are read as numbers or entity tags, or look like amounts but are read as classes.
     """
     distinct = pd.Series([label for label in dict.fromkeys(labels) if label], dtype="str")
+    if are_label_sets(distinct):
+        return replace(task, metric=LABEL_SET_F1)
     opening = f"{corpus}: {task.column} holds"
     remedy = "--task-metric accuracy reads them as classes"
     if is_quantity(distinct):
@@ -53,8 +57,19 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
     return replace(task, metric=ACCURACY)
 
 
+def for_label_sets(task: Task, place: str) -> Task:
+    """Return a task as it applies to a column with several labels for each item. `place` is for the error."""
+    if task.metric not in (ACCURACY, MACRO_F1, LABEL_SET_F1) or task.reads_entity_tags:
+        raise ProbestoreError(
+            f"{place} has several labels for each text in '{task.labels}', which {task.metric.key} cannot score. "
+            f"Leave out the metric of {task.name}, or name another column."
+        )
+    return replace(task, metric=LABEL_SET_F1)
+
+
 def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool) -> None:
     """Refuse too many classes and, in train, warn of classes that are numbers. `place` names the split in messages."""
+    classes = task.metric.list_classes(pd.Series(classes, dtype="str"))
     if len(classes) > MOST_CLASSES:
         remedy = "Name the column that holds the labels with --label-column."
         if are_numbers(classes):
@@ -62,7 +77,7 @@ def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool
         raise ProbestoreError(
             f"{place} has {len(classes):,} '{task.column}' classes, over the limit of {MOST_CLASSES:,}. {remedy}"
         )
-    if is_train and are_numbers(classes):
+    if is_train and are_numbers(classes) and not task.metric.has_label_sets:
         warn(f"{place}: {format_warnings([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
 
 

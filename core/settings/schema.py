@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from probestore.common.globs import find_fixed_part
 from probestore.common.spellings import as_list
 from probestore.core.resources.known_corpora import CORPORA, UD, get_credit, parse_treebank_names
 from probestore.core.resources.names import strip_compression
@@ -76,8 +77,8 @@ class CorpusSettings(_CorpusFields, Section):
     def source(self) -> str:
         """The `data` setting as text.
 
-        It is a built-in corpus's name, `ud:…` for Universal Dependencies, `hf:…` for a Hugging Face dataset, a path, or
-        `IN_MEMORY` for data that was given as a Python object.
+        It is a built-in corpus's name, `ud:…` for Universal Dependencies, `hf:…` for a Hugging Face dataset, a path, a
+        glob, or `IN_MEMORY` for data that was given as a Python object.
         """
         if isinstance(self.data, LoadedData):
             return IN_MEMORY
@@ -98,6 +99,11 @@ class CorpusSettings(_CorpusFields, Section):
             return self.source
         return str(Path(self.source).expanduser().resolve())
 
+    @property
+    def is_capped(self) -> bool:
+        """Whether only a sample of some split's sentences is kept."""
+        return bool(self.max_train_sentences or self.max_test_sentences)
+
     def credit(self, language: str) -> str:
         """Return whom to credit for a built-in corpus in this language."""
         return get_credit(self.source, language)
@@ -111,7 +117,7 @@ class CorpusSettings(_CorpusFields, Section):
             return UNNAMED
         if parse_treebank_names(self.source):  # Treebanks count as one corpus, so that they stand side by side.
             return UD
-        path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
+        path = find_fixed_part(Path(self.source.removeprefix("hf:")).expanduser()).resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
         return strip_compression(path).stem if is_file else path.name
 

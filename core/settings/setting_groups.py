@@ -46,8 +46,8 @@ class CorpusGroup(TypedDict, total=False):
         Data | None,
         Declared(
             kinds.DATA,
-            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder or a file; in Python, also a DataFrame or a "
-            "Dataset.",
+            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder, a file or a glob; in Python, also a DataFrame "
+            "or a Dataset.",
             commands=CHOOSE_CORPORA,
             default_text="sample",
         ),
@@ -119,21 +119,51 @@ class CorpusGroup(TypedDict, total=False):
         Names | None,
         Declared(
             kinds.COLUMNS,
-            "For a file with no header, such as _,word,ner,_. Each is word, text, sentence, document, split, a label's "
-            "name, or _ to skip it.",
+            "In place of any header, such as _,word,ner,_. Each is word, text, second_text, target, target_index, "
+            "sentence, document, split, a label's name, or _ to skip it.",
             commands=READ_CORPORA,
             default=[],
             default_text="guessed, if one reading is plausible",
         ),
     ]
     text_column: Annotated[
-        Text | None,
-        Declared(kinds.TEXT, "A table's column of text.", commands=READ_CORPORA, default_text="found by name"),
+        Names | None,
+        Declared(
+            kinds.JOINED_NAMES,
+            "A table's column of text, such as body or data.text; or a pair's two, such as premise,hypothesis.",
+            commands=READ_CORPORA,
+            default_text="found by name",
+        ),
     ]
     label_column: Annotated[
+        Names | None,
+        Declared(
+            kinds.JOINED_NAMES,
+            "The labels' column; in CoNLL, its number; or a column of 0 and 1 for each label, such as anger,fear,joy.",
+            commands=READ_CORPORA,
+            default_text="found by name",
+        ),
+    ]
+    skip_columns: Annotated[
+        Names | None,
+        Declared(kinds.JOINED_NAMES, "A table's columns to ignore, such as language,split.", commands=READ_CORPORA),
+    ]
+    keep_rows: Annotated[
+        str | None,
+        Declared(
+            kinds.CONDITION,
+            "Read only the texts with this value in a column, such as answer=accept.",
+            commands=READ_CORPORA,
+            default_text="all",
+        ),
+    ]
+    sheet: Annotated[
         Text | None,
         Declared(
-            kinds.TEXT, "The labels' column; in CoNLL, its number.", commands=READ_CORPORA, default_text="found by name"
+            kinds.TEXT,
+            "The one sheet of a workbook to read.",
+            commands=READ_CORPORA,
+            default_text="its only table, or each split or language",
         ),
     ]
     outside_tag: Annotated[
@@ -155,7 +185,7 @@ class CorpusGroup(TypedDict, total=False):
         bool | None,
         Declared(
             kinds.SWITCH,
-            "Keep apart labels that differ only in case, spaces or a final stop.",
+            "Take each label as it is typed: merge no spellings, split no joined names, and keep -1 and -100.",
             commands=READ_CORPORA,
             default=False,
         ),
@@ -164,6 +194,15 @@ class CorpusGroup(TypedDict, total=False):
         int | None,
         Declared(
             kinds.whole_number(above=0), "Keep a seeded sample of train.", commands=READ_CORPORA, default_text="all"
+        ),
+    ]
+    max_test_sentences: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(above=0),
+            "Keep a seeded sample of dev, and one of test.",
+            commands=READ_CORPORA,
+            default_text="all",
         ),
     ]
     encoding: Annotated[

@@ -63,6 +63,18 @@ def parse_names(value: Any) -> list[str]:
     return list(dict.fromkeys(str(name).strip() for name in names))
 
 
+def _join_names(value: Any) -> Any:
+    """Turn one name, or a list of them, into text such as `anger,fear`. A table may have a comma in a column's name."""
+    return None if value is None else ",".join(parse_names(value))
+
+
+def _check_condition(condition: str) -> str:
+    column, _, value = condition.partition("=")
+    if not column.strip() or not value.strip():
+        raise ValueError(f"'{condition}' is not a column and a value; write it like answer=accept")
+    return condition
+
+
 def _parse_table_of_names(table: Any) -> Any:
     if not isinstance(table, Mapping):
         return table
@@ -103,7 +115,6 @@ def _parse_tasks(value: Any) -> list[Any]:
 
 def _parse_columns(value: Any) -> list[str]:
     """Return the names for a file's columns, from a list or from text such as `_,word,ner`."""
-    from probestore.core.resources.language_codes import iso_code
     from probestore.core.resources.names import SKIP_COLUMN
 
     columns = []
@@ -118,12 +129,6 @@ def _parse_columns(value: Any) -> list[str]:
             f"give each column a name of its own, or {SKIP_COLUMN} to skip it, "
             f"such as {SKIP_COLUMN},word,ner,{SKIP_COLUMN}"
         )
-
-    has_one_text_column = len({"word", "text"} & set(columns)) == 1
-    language_columns = [name for name in used if name not in _COLUMN_ROLES and iso_code(name)]
-    # A file of translations has no column `text`, but one for each language, as in `eng,swa`.
-    if columns and not has_one_text_column and len(language_columns) < 2:
-        raise ValueError("name one column `word` or `text`, or each by its language")
     return columns
 
 
@@ -220,6 +225,8 @@ TEXT = ValueKind(str, str, parse_text)
 KEYWORD = ValueKind(str, str, parse_keyword)
 ANYTHING = ValueKind(Any, str)
 NAMES = ValueKind(list[str], list[str], parse_names)
+JOINED_NAMES = ValueKind(str, str, _join_names)
+CONDITION = replace(STRING, check=_check_condition)
 TABLE_OF_NAMES = ValueKind(dict[str, list[str]], None, _parse_table_of_names)
 NESTED = ValueKind(Any, None)  # Tables that have settings of their own. `schema.py` gives their exact types.
 

@@ -34,12 +34,19 @@ CONTROL = Baseline("control", "control_", "selectivity")
 # untrained BiLSTM. They are extracted and stored like any model.
 TWIN = Baseline("twin", "untrained_", "gain")
 BILSTM = Baseline("bilstm", "bilstm_", "bilstm_gain")
-BASELINES = (CONTROL, TWIN, BILSTM)
+# For a pair of texts, these two keep the labels and the model, which reads only one text. Corpora of pairs often give
+# their labels away in one text, as a hypothesis with "not" does in inference.
+FIRST_TEXT = Baseline("first_text", "first_text_", "first_text_gain")
+SECOND_TEXT_ALONE = Baseline("second_text", "second_text_", "second_text_gain")
+SINGLE_TEXTS = (FIRST_TEXT, SECOND_TEXT_ALONE)
+WITH_OTHER_VECTORS = (TWIN, BILSTM, *SINGLE_TEXTS)
+BASELINES = (CONTROL, *WITH_OTHER_VECTORS)
 
 # Predictors that need no vectors. Each key starts the names of its scores, as in `lookup_accuracy`, and each value is
 # its label in tables.
 TRIVIAL = {"lookup": "Word's commonest label", "majority": "Majority class", "bag_of_words": "Bag of words"}
 TRIVIAL_FOR_NUMBERS = {"lookup": "Word's mean", "mean": "Mean of train", "bag_of_words": "Bag of words"}
+TRIVIAL_FOR_LABEL_SETS = {"every_label": "Every label", "bag_of_words": "Bag of words"}
 
 
 def draw_control(texts: pd.Series, training_labels: pd.Series, seed: int) -> NDArray[np.object_]:

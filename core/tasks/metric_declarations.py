@@ -5,7 +5,7 @@ selectivity. Each `Metric` names one such score, and says how to label and read 
 `task_metrics.py` says how the scores are computed.
 
 The baselines are a control task (random labels), the model's *twin* (the same architecture with random weights), an
-untrained BiLSTM, and *trivial* predictors that need no vectors, such as the majority class.
+untrained BiLSTM, each text of a pair alone, and *trivial* predictors that need no vectors, such as the majority class.
 
 In a `Metric`:
 
@@ -20,7 +20,7 @@ In a `Metric`:
 from collections.abc import Mapping
 from dataclasses import replace
 
-from probestore.core.tasks.baselines import BASELINES, TRIVIAL, TRIVIAL_FOR_NUMBERS
+from probestore.core.tasks.baselines import BASELINES, TRIVIAL, TRIVIAL_FOR_LABEL_SETS, TRIVIAL_FOR_NUMBERS
 from probestore.declarations.declaration import Metric
 
 NOVEL = "novel_"  # Starts the name of a score on only those sentences that are not in train.
@@ -36,6 +36,14 @@ _BILSTM = "What lies above the untrained BiLSTM is what the model adds to a rand
 _GAIN = (
     "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
     "Read both terms: a weak probe on the twin would inflate it."
+)
+_SINGLE_TEXTS = (
+    "The same probe is also trained on each text of the pairs alone. What it scores there is given away by that text, "
+    "so only the lead over the better of the two shows that a layer relates them."
+)
+_LABEL_SETS = (
+    "A text can have several labels. Macro-F1 is the mean of the labels' F1, so a rare label counts as much as a "
+    "common one. Micro-F1 counts every label of every text alike."
 )
 _F1 = "Entity-level F1 of a probe on each layer."
 
@@ -109,6 +117,10 @@ def _with_baselines(
         Metric(bilstm, f"BiLSTM {label}", headline=True, model_free=True, reading=_BILSTM),
         Metric(f"untrained_{score}", f"Untrained twin's {label}"),
         Metric("bilstm_gain", "Gain over BiLSTM", terms=(score, bilstm)),
+        Metric(f"first_text_{score}", f"First text's {label}", headline=True, reading=_SINGLE_TEXTS),
+        Metric(f"second_text_{score}", f"Second text's {label}", headline=True),
+        Metric("first_text_gain", "Gain over the first text", terms=(score, f"first_text_{score}")),
+        Metric("second_text_gain", "Gain over the second text", terms=(score, f"second_text_{score}")),
         *_trivial_baselines(score, trivial),
     ]
 
@@ -121,6 +133,12 @@ SHOWN_WITH_MACRO_F1 = (
     *_with_baselines("macro_f1", "macro-F1", _MACRO, _MACRO_SELECTIVITY),
     _LABEL_F1,
     Metric("accuracy", headline=True, baselines=_baseline_names("accuracy")),
+)
+SHOWN_WITH_LABEL_SETS = (
+    *_with_baselines("macro_f1", "macro-F1", _LABEL_SETS, _MACRO_SELECTIVITY, TRIVIAL_FOR_LABEL_SETS),
+    _LABEL_F1,
+    Metric("micro_f1", "Micro-F1", headline=True, baselines=_baseline_names("micro_f1", TRIVIAL_FOR_LABEL_SETS)),
+    *_trivial_baselines("micro_f1", TRIVIAL_FOR_LABEL_SETS),
 )
 SHOWN_WITH_ENTITY_F1 = (
     Metric(

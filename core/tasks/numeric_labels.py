@@ -10,6 +10,9 @@ _MOST_NUMBERED_CLASSES = 20
 _LEAST_SHARE_OF_NUMBERS = 0.8  # More of the distinct labels than this must be numbers.
 _MISSING_VALUES = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"]
 _WITH_THOUSANDS_SEPARATORS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
+# With a second comma or a decimal point, a comma can only separate thousands. Likewise for points, as in 1.200,5.
+_WITH_THOUSANDS_COMMAS = r"[+−-]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})"
+_WITH_THOUSANDS_POINTS = r"[+−-]?[1-9]\d{0,2}(?:\.\d{3})+,\d+"
 
 
 def are_numbers(labels: ArrayLike) -> bool:
@@ -35,9 +38,10 @@ def is_quantity(labels: ArrayLike) -> bool:
 def as_numbers(labels: pd.Series) -> pd.Series:
     """Return the labels as numbers, with NaN for an unlabelled item. Raise if any other label is not a number.
 
-    A comma is read as a decimal mark. Raise too if it could as well separate thousands.
+    A comma is read as a decimal mark, unless a label such as 1,200.5 shows that it separates thousands. Raise too if
+    it could be either.
     """
-    present = _drop_missing(labels)
+    present = _drop_thousands_separators(_drop_missing(labels))
     with_commas = present[present.str.contains(",")]
     could_be_thousands = with_commas.str.fullmatch(_WITH_THOUSANDS_SEPARATORS).astype(bool)
     # A label such as 1,5 shows that commas are decimal marks, unless other labels use a point for that.
@@ -67,9 +71,18 @@ def _drop_missing(labels: pd.Series) -> pd.Series:
     return labels[~labels.str.lower().isin(_MISSING_VALUES)]
 
 
+def _drop_thousands_separators(labels: pd.Series) -> pd.Series:
+    """Return the labels without the commas, or the points, that some label shows to be separators of thousands."""
+    if labels.str.fullmatch(_WITH_THOUSANDS_COMMAS).any():
+        return labels.str.replace(r",(?=\d{3}\b)", "", regex=True)
+    if labels.str.fullmatch(_WITH_THOUSANDS_POINTS).any():
+        return labels.str.replace(r"\.(?=\d{3}\b)", "", regex=True)
+    return labels
+
+
 def _parse(labels: pd.Series) -> pd.Series:
     """Return each label as a number or NaN. A decimal comma and a typographic minus sign are accepted."""
-    normalised = labels.str.replace(",", ".").str.replace("−", "-")
+    normalised = _drop_thousands_separators(labels).str.replace(",", ".").str.replace("−", "-")
     return pd.to_numeric(normalised, errors="coerce").astype(float)
 
 

@@ -1,5 +1,7 @@
 """The metrics that a probing task can have: accuracy, macro-F1, entity F1, R² and Spearman's correlation.
 
+Macro-F1 comes in three forms: for classes, for entities, and for items that have several labels.
+
 Each is a `TaskMetric`, which holds all that follows from the choice: how labels are read, what the trivial baselines
 predict, and how predictions are scored. `metric_declarations.py` says how the scores are shown.
 
@@ -7,7 +9,7 @@ A *trivial* baseline needs no vectors, as when it predicts the majority class. *
 *study* is a run's settings, from a TOML file or flags.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,8 +17,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.core.tasks import metric_declarations, number_scores
-from probestore.core.tasks.baselines import TRIVIAL, TRIVIAL_FOR_NUMBERS, TWIN, Baseline
+from probestore.common.label_sets import format_label_set
+from probestore.core.tasks import label_set_scores, metric_declarations, number_scores
+from probestore.core.tasks.baselines import TRIVIAL, TRIVIAL_FOR_LABEL_SETS, TRIVIAL_FOR_NUMBERS, TWIN, Baseline
 from probestore.core.tasks.entity_tags import Entity, entities, entity_f1, to_iob2
 from probestore.core.tasks.numeric_labels import as_numbers
 from probestore.core.tasks.scorers import EntityMacroScorer, EntityScorer, Labels, MacroScorer, Scorer
@@ -49,6 +52,8 @@ class TaskMetric:
         Whether the labels must be tags such as B-LOC.
     is_numeric
         Whether the labels are numbers, so that the probe is a regression.
+    has_label_sets
+        Whether an item can have several labels, in the form that `common/label_sets.py` describes.
     trivial
         The baselines that need no vectors: what tables call each, by its name.
     constant
@@ -64,12 +69,13 @@ class TaskMetric:
     reads_entity_tags: bool = False
 
     is_numeric: ClassVar[bool] = False
+    has_label_sets: ClassVar[bool] = False
     trivial: ClassVar[Mapping[str, str]] = TRIVIAL
     constant: ClassVar[str] = "majority"
 
     @property
     def key(self) -> str:
-        """The metric's first key in `TASK_METRICS`. It is unique, whereas two metrics have the `name` macro_f1."""
+        """The metric's first key in `TASK_METRICS`. It is unique, whereas three metrics have the `name` macro_f1."""
         for key, metric in TASK_METRICS.items():
             if metric == self:
                 return key
@@ -93,6 +99,14 @@ class TaskMetric:
         commonest_first = counts.sort_values(ascending=False, kind="stable")
         labels = commonest_first.reset_index(level=1)[gold.name]
         return labels[~labels.index.duplicated()]
+
+    def list_classes(self, gold: pd.Series) -> list[str]:
+        """Return the distinct classes among some labels."""
+        return list(gold.unique())
+
+    def has_any(self, gold: pd.Series, classes: Collection[str]) -> NDArray[np.bool_]:
+        """Return for each label whether it is one of `classes`."""
+        return gold.isin(classes).to_numpy()
 
     def missing_labels_matter(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
         """Return whether labels that train lacks could noticeably lower the score.
@@ -138,6 +152,29 @@ class MacroMetric(TaskMetric):
             return float(np.mean(2 * right_counts / (gold_counts + predicted_counts)))
 
         return macro_f1
+
+
+class LabelSetMetric(MacroMetric):
+    """Macro-F1 over the labels of items that can have several.
+
+    The best guess that ignores the item is every label at once, which has full recall. So that is the trivial baseline.
+    """
+
+    has_label_sets = True
+    trivial = TRIVIAL_FOR_LABEL_SETS
+    constant = "every_label"
+
+    def list_classes(self, gold: pd.Series) -> list[str]:
+        return label_set_scores.list_names(gold)
+
+    def has_any(self, gold: pd.Series, classes: Collection[str]) -> NDArray[np.bool_]:
+        return np.count_nonzero(label_set_scores.to_indicators(gold, list(classes)), axis=1) > 0
+
+    def constant_guess(self, gold: pd.Series) -> Any:
+        return format_label_set(self.list_classes(gold))
+
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+        return label_set_scores.make_quick_macro_f1(gold)
 
 
 class EntityMetric(TaskMetric):
@@ -216,6 +253,7 @@ class NumberMetric(TaskMetric):
 
 ACCURACY = TaskMetric("accuracy", metric_declarations.SHOWN_WITH_ACCURACY)
 MACRO_F1 = MacroMetric("macro_f1", metric_declarations.SHOWN_WITH_MACRO_F1, MacroScorer)
+LABEL_SET_F1 = LabelSetMetric("macro_f1", metric_declarations.SHOWN_WITH_LABEL_SETS, label_set_scores.LabelSetScorer)
 ENTITY_F1 = EntityMetric(
     "f1",
     metric_declarations.SHOWN_WITH_ENTITY_F1,
@@ -250,6 +288,7 @@ TASK_METRICS = {
     "entity-macro-f1": ENTITY_MACRO_F1,
     "r2": R2,
     "spearman": SPEARMAN,
+    "multilabel-f1": LABEL_SET_F1,
 }
 AUTO = "auto"  # A study may give this in place of a metric, to let each corpus's labels decide.
 METRICS = tuple(dict.fromkeys(TASK_METRICS.values()))

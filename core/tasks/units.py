@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from probestore.core.tasks.baselines import BILSTM, CONTROL, TWIN, Baseline
 from probestore.core.tasks.entity_tags import entities
 from probestore.core.tasks.grammar import HEAD, POS, ROOT, head_rows
+from probestore.store.records import CONTEXT_COLUMNS
 
 # For each kind of stored row, the poolings that can make its vector from those of its subwords. Add a new one
 # at the end: the `pooling` analysis tests the others against the earliest that is stored.
@@ -68,9 +69,10 @@ class Unit:
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
         """Return a table of examples, from the stored rows, each row's label and whether each row is empty.
 
-        Its columns are `row` (the stored row), `sentence`, `text`, `gold` (the label) and `empty`.
+        Its columns are `row` (the stored row), `sentence`, `text`, `gold` (the label) and `empty`. A pair also has
+        its second text, and a target word the rest of its sentence.
         """
-        table = items[["sentence", "text"]].assign(gold=labels, empty=empty)
+        table = items.filter(["sentence", "text", *CONTEXT_COLUMNS]).assign(gold=labels, empty=empty)
         is_labelled = labels.notna() & (labels != "")
         return table[is_labelled].reset_index(names="row")
 

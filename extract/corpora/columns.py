@@ -3,19 +3,25 @@
 `readers/text_tables.py` then decides what the columns mean.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probestore.common.spellings import find_column
+
 # Each column's cells, by the column's name. A cell is a string, or a list of strings such as a sentence's words.
+# It may also be a dict, until `readers/objects.py` has turned its fields into columns.
 Columns = dict[str, list[Any]]
 
-# How deeply a cell's lists may be nested. Python 3.11 raises RecursionError by about this depth, and later versions
-# only at twice the depth. With a limit of our own, every version of Python refuses the same files.
+# How deeply a cell's lists and objects may be nested. Python 3.11 raises RecursionError by about this depth, and later
+# versions only at twice the depth. With a limit of our own, every version of Python refuses the same files.
 _MAX_LIST_DEPTH = 500
+# JSON writes an emoji as two such codes, and a tweet that was cut may have only one. No encoding can store it.
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -45,20 +51,23 @@ class Table:
 
 
 def to_cell_text(value: Any, depth: int = 0) -> Any:
-    """Return a value as a stripped string, or a list, however nested, as a list of such strings.
+    """Return a value as a stripped string. A list or a dict, however nested, keeps its shape around such strings.
 
     A missing value becomes "", and a spreadsheet's 3.0 becomes "3". Strings such as "NA", "nan" and "01" stay as they
-    are. `depth` counts the lists around `value`.
+    are. `depth` counts the lists and dicts around `value`.
     """
-    if isinstance(value, list):
+    if isinstance(value, list | dict):
         if depth > _MAX_LIST_DEPTH:
             raise RecursionError
+        if isinstance(value, dict):
+            return {to_cell_text(key): to_cell_text(item, depth + 1) for key, item in value.items()}
         return [to_cell_text(item, depth + 1) for item in value]
     if value is None or value != value:  # Only NaN and NaT differ from themselves.
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value).strip()
+    text = str(value).strip()
+    return text if text.isascii() else _HALF_A_CHARACTER.sub("\ufffd", text)
 
 
 def read_dataset_columns(dataset: Any) -> Columns:
@@ -85,6 +94,13 @@ def _name_classes(value: Any, names_by_number: Mapping[int, str]) -> Any:
 def holds_lists(cells: Sequence[object]) -> bool:
     """Return whether any of the cells is a list."""
     return any(isinstance(cell, list) for cell in cells)
+
+
+def split_names(columns: Iterable[str], names: str) -> list[str]:
+    """Return the names in a setting such as `premise,hypothesis`. It is one name if a column has all of it."""
+    if find_column(columns, names):
+        return [names]
+    return [name.strip() for name in names.split(",") if name.strip()]
 
 
 def find_block_starts(row_numbers: Sequence[int] | NDArray[np.intp]) -> NDArray[np.bool_]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probestore.common.label_sets import list_each_label
 from probestore.core.tasks.entity_tags import entities
 from probestore.core.tasks.numeric_labels import is_quantity, parse_where_numeric
 from probestore.store.records import sentence_texts, word_types
@@ -55,12 +56,10 @@ def measure_split(
     if train is None:
         return figures
 
-    # `word_types` gives each row's text in NFC, whether it is a word or a sentence.
+    # `word_types` gives each word in NFC.
     if unit == "word":
         figures["unseen_rate"] = [float((~_is_in_train(word_types(table), word_types(train))).mean()), len(table)]
-        is_leaked = _is_in_train(sentence_texts(table), sentence_texts(train))
-    else:
-        is_leaked = _is_in_train(word_types(table), word_types(train))
+    is_leaked = _is_in_train(sentence_texts(table), sentence_texts(train))
     figures["train_overlap"] = [float(is_leaked.mean()), len(is_leaked)]
 
     shared_columns = [name for name in label_columns if name in table and name in train]
@@ -98,7 +97,7 @@ def _measure_label_shift(labels: pd.Series, train_labels: pd.Series) -> _LabelSh
     """Return how far a split's labels are from train's, whether they are classes or quantities."""
     if is_quantity(train_labels.unique()):  # Numbers that include fractions, or are too many to be classes.
         return _measure_quantity_shift(labels, train_labels)
-    return _measure_class_shift(labels, train_labels)
+    return _measure_class_shift(list_each_label(labels), list_each_label(train_labels))
 
 
 def _measure_quantity_shift(labels: pd.Series, train_labels: pd.Series) -> _LabelShift:

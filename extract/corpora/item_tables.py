@@ -14,7 +14,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.extract.corpora.splitting.grouped_split import find_document_names
-from probestore.store.records import AS_WRITTEN, NON_LABEL_COLUMNS, word_types
+from probestore.store.records import AS_WRITTEN, CONTEXT_COLUMNS, NON_LABEL_COLUMNS, word_types
 
 
 def build_item_table(parsed: ParsedText, unit: str, settings: CorpusSettings) -> pd.DataFrame:
@@ -26,13 +26,12 @@ def build_item_table(parsed: ParsedText, unit: str, settings: CorpusSettings) ->
         table = _drop_plain_spacing(table)
         table = _add_document_column(table, parsed)
 
-    # `sentence`, `id`, `text` and `as_written`.
     structure_columns = [name for name in NON_LABEL_COLUMNS if name in table]
     label_columns = [name for name in table if name not in NON_LABEL_COLUMNS]
     table = table[structure_columns + label_columns]
     if settings.normalise:
         # `word_types` gives a column's text in Unicode NFC.
-        normalised = {name: word_types(table, name) for name in ("text", AS_WRITTEN) if name in table}
+        normalised = {name: word_types(table, name) for name in ("text", AS_WRITTEN, *CONTEXT_COLUMNS) if name in table}
         table = table.assign(**normalised)
     return table
 

@@ -13,11 +13,12 @@ from itertools import chain, product
 import pandas as pd
 
 from probestore.common.errors import join_names
+from probestore.common.label_sets import are_label_sets, format_label_set, parse_label_set
 from probestore.common.messages import warn
 from probestore.core.settings.column_tasks import MOST_CLASSES
 from probestore.core.tasks.grammar import FEATS, parse_feats
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
-from probestore.store.records import NON_LABEL_COLUMNS
+from probestore.store.records import NON_LABEL_COLUMNS, find_document_column
 
 # These columns hold text rather than classes, and letter case matters in them.
 _FREE_TEXT_COLUMNS = {"lemma", "translit", "ltranslit", "gloss", "headline", "title", "url"}
@@ -53,6 +54,16 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used_columns: C
     return changed_unused_columns
 
 
+def list_class_columns(tables: Sequence[pd.DataFrame]) -> list[str]:
+    """Return the columns that may hold classes, and not a text, an id or the name of a document."""
+    columns = []
+    for column in dict.fromkeys(chain(*tables)):
+        is_text = column in NON_LABEL_COLUMNS or column.lower() in _FREE_TEXT_COLUMNS
+        if not is_text and not find_document_column([column]):
+            columns.append(column)
+    return columns
+
+
 def _is_copy_of_used_column(tables: Sequence[pd.DataFrame], column: str, used_columns: Collection[str]) -> bool:
     """Return whether `column` has the same labels as a used one, as a `category` column that serves as `topic` does."""
     pairs = product(tables, used_columns)
@@ -62,9 +73,11 @@ def _is_copy_of_used_column(tables: Sequence[pd.DataFrame], column: str, used_co
 def _find_changes(tables: Sequence[pd.DataFrame], column: str) -> dict[str, str]:
     """Return the new spelling of each label in `column` that has to change."""
     counts = pd.concat([table[column].value_counts() for table in tables]).groupby(level=0).sum()
-    if len(counts) > _MAX_DISTINCT_LABELS:
+    if are_label_sets(counts.index):
+        spellings = _choose_set_spellings(counts)
+    elif len(counts) > _MAX_DISTINCT_LABELS:
         return {}
-    if column == "ner":
+    elif column == "ner":
         spellings = _choose_entity_spellings(counts)
     elif column == FEATS:  # CoNLL-U's morphological features.
         spellings = _choose_feature_spellings(counts)
@@ -87,6 +100,16 @@ def _choose_commonest_spellings(counts: pd.Series) -> dict[str, str]:
     for label in counts.sort_values(ascending=False, kind="stable").index:
         spellings[label] = commonest_by_form.setdefault(_fold_label(label), label)
     return spellings
+
+
+def _choose_set_spellings(counts: pd.Series) -> dict[str, str]:
+    """Map each set of several labels to the set with the commonest spelling of each."""
+    name_counts: Counter[str] = Counter()
+    for label, count in counts.items():
+        name_counts.update(dict.fromkeys(parse_label_set(str(label)), count))
+    usual_names = _choose_commonest_spellings(pd.Series(name_counts, dtype=int))
+    labels = [label for label in counts.index if label]
+    return {label: format_label_set(usual_names[name] for name in parse_label_set(label)) for label in labels}
 
 
 def _choose_feature_spellings(counts: pd.Series) -> dict[str, str]:

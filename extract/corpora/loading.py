@@ -20,6 +20,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError, join_names
+from probestore.common.globs import find_fixed_part
 from probestore.common.messages import quietly, say, warn
 from probestore.core.resources.known_corpora import CORPORA
 from probestore.core.resources.names import SPLITS
@@ -29,27 +30,26 @@ from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.corpus_needs import CorpusNeeds, find_corpus_needs
 from probestore.extract.corpora.corpus_statistics import Figures, measure_documents, measure_split
 from probestore.extract.corpora.item_tables import build_item_table
-from probestore.extract.corpora.label_spellings import unify_spellings
+from probestore.extract.corpora.label_preparation import prepare_labels
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.extract.corpora.pieces import (
     Piece,
     PiecesByLanguage,
     align_plain_texts,
-    collect_tables,
     divide_by_columns,
     group_by_language,
     number_rows,
 )
+from probestore.extract.corpora.rival_files import refuse_rival_files
+from probestore.extract.corpora.row_choice import choose_rows
 from probestore.extract.corpora.sources import CorpusSource
 from probestore.extract.corpora.splitting.grouped_split import find_document_names
 from probestore.extract.corpora.splitting.splits import arrange_splits
 from probestore.extract.corpora.summary import say_what_was_read
 from probestore.extract.corpora.task_columns import (
     check_labels,
-    choose_metrics,
     find_supported_tasks,
     list_label_columns,
-    place_labels,
 )
 from probestore.extract.corpora.text_checks import check_is_language, check_text_lengths
 from probestore.extract.corpora.tree_checks import describe_tree_faults, with_tree_faults
@@ -193,10 +193,8 @@ def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> 
     pieces_by_language = _choose_languages(source, files)
     pieces = list(chain(*pieces_by_language.values()))
 
-    # Find each task's labels. The first two steps change the pieces' tables in place.
-    candidate_tasks = place_labels(pieces, needs.tasks, settings)
-    respelt_columns = _unify_label_spellings(pieces, candidate_tasks, settings)
-    candidate_tasks = choose_metrics(pieces, candidate_tasks, settings.name)
+    # Find each task's labels. The first step changes the pieces' tables in place.
+    candidate_tasks, label_notes = prepare_labels(pieces, needs, study)
     pieces_by_language = _check_trees(pieces_by_language)
     tasks_by_language = {
         language: find_supported_tasks(language_pieces, candidate_tasks, needs.are_tasks_required, study)
@@ -214,6 +212,7 @@ def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> 
             continue
         if tasks and needs.needs_train and "train" not in texts_by_split and not settings.splits:
             _report_missing_train(f"{settings.name} {language}", study)
+        _warn_of_unlabelled_splits(f"{settings.name} {language}", texts_by_split, tasks, study)
         for unit in _choose_units(language_pieces, tasks, needs):
             splits += _build_splits(settings, language, unit, texts_by_split, tasks, file_sizes)
 
@@ -222,29 +221,23 @@ def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> 
     for piece in pieces:
         check_is_language(piece, runs_words)
     all_tasks = list(chain(*tasks_by_language.values()))
-    say_what_was_read(source, pieces_by_language, splits_by_language, all_tasks, respelt_columns)
+    say_what_was_read(source, pieces_by_language, splits_by_language, all_tasks, label_notes)
     return splits
 
 
 def _choose_languages(source: CorpusSource, files: Sequence[Piece]) -> PiecesByLanguage:
     """Check the files, divide them by language and split, and return the pieces of the languages asked for."""
     pieces: list[Piece] = []
-    for file in align_plain_texts(files):
+    for file in choose_rows(list(align_plain_texts(files)), source.request):
         check_text_lengths(file)
         pieces += divide_by_columns(file)
+    refuse_rival_files(pieces, source.settings.source)
     pieces_by_language = group_by_language(pieces)
     if source.settings.source == "sample":
         say(f"Using {CORPORA['sample'].credit}.")
     if source.settings.is_built_in:  # Only the languages that were asked for have been read.
         return pieces_by_language
     return {language: pieces_by_language[language] for language in source.choose_languages(list(pieces_by_language))}
-
-
-def _unify_label_spellings(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[str]:
-    """Give each label one spelling, unless `--exact-labels` is set. Return the changed columns that no task reads."""
-    if settings.exact_labels:
-        return []
-    return unify_spellings(collect_tables(pieces), settings.name, {task.column for task in tasks})
 
 
 def _check_trees(pieces_by_language: PiecesByLanguage) -> PiecesByLanguage:
@@ -281,14 +274,15 @@ def _read_other_languages(source: CorpusSource, chosen_languages: Sequence[str])
     language's splits do not depend on which others were asked for.
     """
     settings = source.settings
-    is_local = settings.source == IN_MEMORY or Path(settings.source).expanduser().exists()
+    is_local = settings.source == IN_MEMORY or find_fixed_part(Path(settings.source).expanduser()).exists()
     if not settings.languages or not is_local:
         return {}
     request = replace(source.request, settings=settings.model_copy(update={"languages": []}))
     pieces: list[Piece] = []
     try:
         with quietly(True):
-            for file in align_plain_texts(CorpusSource(request, unavailable={}).read_pieces()):
+            files = align_plain_texts(CorpusSource(request, unavailable={}).read_pieces())
+            for file in choose_rows(list(files), request):
                 pieces += divide_by_columns(file)
     except ProbestoreError as error:
         warn(f"Another language of {settings.name} cannot be read, and the splits may change once it can: {error}")
@@ -325,6 +319,18 @@ def _report_missing_train(place: str, study: Study) -> None:
             f"{place} has no train split, so a probe has nothing to learn from. "
             "`--folds 5` cross-validates a probing task."
         )
+
+
+def _warn_of_unlabelled_splits(
+    place: str, texts_by_split: Mapping[str, ParsedText], tasks: Sequence[Task], study: Study
+) -> None:
+    """Warn, before any model runs, of a split that has none of a task's labels, as when a test's are hidden."""
+    remedy = "" if study.given().get("folds") else " `--folds 5` cross-validates on the splits that have some."
+    for task in tasks:
+        for split, parsed in texts_by_split.items():
+            table = parsed.get_table(task.unit.stored)
+            if table is not None and task.column in table and (table[task.column] == "").all():
+                warn(f"{place} {split} has no {task.name} labels, so a probe cannot use it.{remedy}")
 
 
 def _choose_units(pieces: Sequence[Piece], tasks: Sequence[Task], needs: CorpusNeeds) -> list[str]:

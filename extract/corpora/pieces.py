@@ -1,23 +1,29 @@
 """`Piece`, a part of a corpus, and the steps that turn whole files into pieces of one language and one split.
 
 A file's name or folder usually gives its language and split. A table may instead have `language` and `split` columns,
-and is then divided by them.
+and is then divided by them. If a name and a column disagree, neither is believed.
 
 A piece's `parsed` holds its table of sentences and any table of words. A *unit* says which is meant: "sentence" or
 "word".
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, join_names
-from probestore.core.resources.names import SPLIT_VALUES, SPLITS
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.core.resources.language_codes import iso_code, names_a_language, resolve_language
+from probestore.core.resources.names import EVALUATION_NAMES, SPLIT_VALUES, SPLITS, find_split_of_evaluation
 from probestore.extract.corpora.parsed_text import ParsedText
+from probestore.extract.corpora.text_files import format_excerpt
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Piece:
     language: str
     split: str | None  # None if nothing says which split it is.
     parsed: ParsedText
+    paths: tuple[Path, ...] = ()  # The files that it was read from, if any.
 
 
 PiecesByLanguage = Mapping[str, Sequence[Piece]]
@@ -125,23 +132,66 @@ def divide_by_columns(piece: Piece) -> Iterator[Piece]:
 
 
 def _read_languages(piece: Piece) -> pd.Series:
-    """Return each sentence's language. A `language` column overrides the language that the file's name gave."""
+    """Return each sentence's language, which a `language` column gives if there is one."""
     sentences = piece.parsed.sentences
     languages = sentences.get("language", pd.Series(piece.language, sentences.index))
     is_missing = languages == ""
     if is_missing.any():
-        raise ProbestoreError(f"{piece.origin}: row {is_missing.argmax() + 1} has no language. Fill it in.")
+        raise ProbestoreError(f"{_name_row(piece, is_missing)} has no language. Fill it in, or delete the row.")
     # Names that differ only in letter case take the spelling that comes first.
-    return languages.groupby(languages.str.casefold()).transform("first")
+    languages = languages.groupby(languages.str.casefold()).transform("first")
+    if languages.nunique() == 1 and _contradicts_path(piece, languages.iloc[0]):
+        raise ProbestoreError(
+            f"{piece.origin} is {piece.language} by the name of its folder or file, but {languages.iloc[0]} by its "
+            "column of languages. Pass --skip-columns language,lang to go by the names. If the column is right, "
+            "give --data only that folder or file, with its --language code."
+        )
+    return languages
+
+
+def _contradicts_path(piece: Piece, language: str) -> bool:
+    """Return whether a piece's file or folder is named after one language, and `language` is another."""
+    if not piece.paths or not names_a_language(piece.language) or not iso_code(language):
+        return False
+    path = piece.paths[0].resolve()
+    if piece.language not in (path.parent.name, *re.split(r"[.\-]", path.name)):
+        return False
+    for name, other in permutations([piece.language, language]):  # Either may be a variety of the other.
+        with suppress(UnknownNameError):
+            resolve_language(name, [other])
+            return False
+    return True
 
 
 def _read_splits(piece: Piece) -> pd.Series:
-    """Return each sentence's split, or "" for none. A split in the file's name overrides a `split` column."""
+    """Return each sentence's split, or "" for none. Raise if the file's name and a `split` column disagree."""
     sentences = piece.parsed.sentences
-    if piece.split or "split" not in sentences:
-        return pd.Series(piece.split or "", sentences.index)
+    by_name = pd.Series(piece.split or "", sentences.index)
+    if "split" not in sentences:
+        return by_name
     splits = sentences["split"].str.lower().map(SPLIT_VALUES)  # Such as `val` to `dev`.
+    if piece.split:
+        disagrees = splits.notna() & (splits != piece.split)
+        if disagrees.any():
+            raise ProbestoreError(
+                f"{_name_row(piece, disagrees)} is {splits[disagrees].iloc[0]} by its column 'split', but "
+                f"{piece.split} by the file's name. Pass --skip-columns split to go by the names. To go by the "
+                "column, give --data that one file."
+            )
+        return by_name
+    is_evaluation = sentences["split"].str.lower().isin(EVALUATION_NAMES)
+    splits = splits.mask(is_evaluation, find_split_of_evaluation(set(splits)))
     if splits.isna().any():
         unknown = sentences["split"][splits.isna()].iloc[0]
-        raise ProbestoreError(f"{piece.origin}: the split '{unknown}' is unknown. Use train, dev or test.")
+        problem = f"has the unknown split {format_excerpt(unknown, 40)!r}" if unknown else "has no split"
+        raise ProbestoreError(
+            f"{_name_row(piece, splits.isna())} {problem}. Give it train, dev or test or, if it is a row of totals, "
+            "delete it."
+        )
     return splits
+
+
+def _name_row(piece: Piece, is_faulty: pd.Series) -> str:
+    """Name the first faulty row of a piece by its number and its text, for a message."""
+    row = int(is_faulty.argmax())
+    return f"{piece.origin}: row {row + 1} ({format_excerpt(piece.parsed.sentences['text'].iloc[row], 40)!r})"

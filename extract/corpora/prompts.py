@@ -9,6 +9,7 @@ from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import find_column
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS, PROMPTS_FILE
 from probestore.core.resources.language_codes import iso_code, resolve_language, variety_code
+from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.label_spellings import unify_spellings
 from probestore.extract.corpora.readers.tables import read_table
@@ -56,7 +57,7 @@ def _read_prompt_table(path: Path, encoding: str) -> pd.DataFrame:
         raise ProbestoreError(
             f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
         )
-    columns = read_table(path, encoding, list(chain(*_HEADERS.values()))).columns
+    columns = read_table(path, CorpusSettings(encoding=encoding), list(chain(*_HEADERS.values()))).columns
     for role in ("language", "prompt"):
         if find_column(columns, *_HEADERS[role]) is None:
             raise ProbestoreError(f"{path} has no {role} column (it has {join_names(columns) or 'none'}). Add one.")

@@ -14,7 +14,9 @@ from itertools import chain
 import pandas as pd
 
 from probestore.common.errors import join_names
+from probestore.common.label_sets import list_each_label, parse_label_set
 from probestore.common.messages import counted, say, warn
+from probestore.core.resources.language_codes import UNKNOWN_LANGUAGE
 from probestore.core.tasks.grammar import feature_counts
 from probestore.core.tasks.numeric_labels import parse_where_numeric
 from probestore.core.tasks.probing_tasks import Task
@@ -22,7 +24,14 @@ from probestore.extract.corpora.parsed_text import ParsedText, sum_tallies
 from probestore.extract.corpora.pieces import Piece, PiecesByLanguage
 from probestore.extract.corpora.sources import CorpusSource
 from probestore.extract.corpora.text_files import format_excerpt
-from probestore.store.records import IN_MEMORY, NON_LABEL_COLUMNS
+from probestore.store.records import (
+    IN_MEMORY,
+    NON_LABEL_COLUMNS,
+    SECOND_TEXT,
+    TEXT_AFTER,
+    TEXT_BEFORE,
+    has_target_words,
+)
 
 _LANGUAGES_SHOWN = 12
 _LABELS_SHOWN = 6
@@ -36,7 +45,7 @@ def say_what_was_read(
     pieces_by_language: PiecesByLanguage,
     splits_by_language: Mapping[str, Mapping[str, ParsedText]],
     tasks: Sequence[Task],
-    respelt_columns: Sequence[str],
+    label_notes: Sequence[str],
 ) -> None:
     """Print the summary of one corpus, and warn of data files that were left out.
 
@@ -50,8 +59,8 @@ def say_what_was_read(
         Each language's text by split, including any splits that were made from train.
     tasks
         The tasks that the corpus has labels for.
-    respelt_columns
-        The columns that no task reads, but whose labels' spellings were unified.
+    label_notes
+        Lines on how labels were changed.
     """
     pieces = list(chain(*pieces_by_language.values()))
     if not pieces:
@@ -66,9 +75,9 @@ def say_what_was_read(
         lines += _describe_changes(pieces)
     tasks_by_column = {task.column: task for task in tasks}
     lines += [_describe_labels(texts, task) for task in tasks_by_column.values()]
-    if respelt_columns:
-        columns = counted(len(respelt_columns), "unused column")
-        lines.append(f"spellings were unified in {columns} (--exact-labels keeps them)")
+    lines += label_notes
+    if UNKNOWN_LANGUAGE in pieces_by_language:
+        lines.append(f"the language is not known, so it is stored as {UNKNOWN_LANGUAGE}; --language names it")
     if source.request.label_columns is None and not tasks:  # The user named no task, and no default one applies.
         lines += _describe_unused_columns(texts)
     lines.append(f"first sentence: {_format_first_sentence(texts[0], tasks)}")
@@ -156,7 +165,8 @@ def _describe_labels(texts: Sequence[ParsedText], task: Task) -> str:
         root_count = (labels == "0").sum()  # Each tree has one root, whose head is 0.
         return f"{column} has {counted(root_count, 'tree')}"
 
-    counts = feature_counts(labels) if task.holds == "features" else labels[labels != ""].value_counts()
+    labels = labels[labels != ""]
+    counts = feature_counts(labels) if task.holds == "features" else list_each_label(labels).value_counts()
     # Grouping sorts by name, which then orders the labels that are equally common.
     counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
     if task.metric.is_numeric:
@@ -168,7 +178,13 @@ def _describe_labels(texts: Sequence[ParsedText], task: Task) -> str:
     if len(counts) > _LABELS_SHOWN:
         commonest.append("…")
     noun = task.holds.removesuffix("s")  # "label" or "feature".
-    return f"{column} has {counted(len(counts), noun)}: {', '.join(commonest)}"
+    description = f"{column} has {counted(len(counts), noun)}: {', '.join(commonest)}"
+    if task.metric.has_label_sets:
+        sizes = labels.map(parse_label_set).map(len)
+        description += (
+            f"; {(sizes > 1).sum():,} of {counted(len(sizes), 'text')} have several, and {(sizes == 0).sum():,} none"
+        )
+    return description
 
 
 def _describe_unused_columns(texts: Sequence[ParsedText]) -> Iterator[str]:
@@ -184,9 +200,20 @@ def _describe_unused_columns(texts: Sequence[ParsedText]) -> Iterator[str]:
 def _format_first_sentence(parsed: ParsedText, tasks: Sequence[Task]) -> str:
     """Return the first sentence with its labels, such as `Boats/NOUN leave/VERB [travel]`."""
     sentence = parsed.sentences.iloc[0]
-    sentence_labels = "".join(f" [{sentence[name]}]" for name in _list_columns_to_show(parsed.sentences, tasks))
+    label_names = [
+        ", ".join(parse_label_set(sentence[name])) for name in _list_columns_to_show(parsed.sentences, tasks)
+    ]
+    sentence_labels = "".join(f" [{names}]" for names in label_names)
     if parsed.words is None or not _list_columns_to_show(parsed.words, tasks):
-        return format_excerpt(sentence["text"]) + sentence_labels
+        texts = [format_excerpt(sentence[name]) for name in ("text", SECOND_TEXT) if name in sentence]
+        return " + ".join(texts) + sentence_labels
+    if has_target_words(parsed.words):
+        target = parsed.words.iloc[0]
+        tagged_word = "/".join(target[["text", *_list_columns_to_show(parsed.words, tasks)]])
+        words_before = target[TEXT_BEFORE].split(" ")
+        opening = "… " if len(words_before) > _WORDS_SHOWN else ""
+        before = opening + " ".join(words_before[-_WORDS_SHOWN:])
+        return f"{before}[{format_excerpt(tagged_word)}]{format_excerpt(target[TEXT_AFTER])}"
 
     words = parsed.words[: _WORDS_SHOWN + 1].query("sentence == 0")
     rows = words[["text", *_list_columns_to_show(words, tasks)]].to_numpy().tolist()

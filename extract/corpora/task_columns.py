@@ -5,7 +5,8 @@ A task such as `pos` reads the column `task.column`, in the table of words or of
 (`task.is_column`), and `--label-column` may put another column in the usual one's place. A *piece* is what was read
 from one file for one language and split.
 
-`loading.py` calls `place_labels`, `choose_metrics`, `find_supported_tasks` and `check_labels`, in that order.
+`label_preparation.py` calls `place_labels` and `choose_metrics`, and `loading.py` then `find_supported_tasks` and
+`check_labels`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from dataclasses import replace
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError, join_names
+from probestore.common.label_sets import are_label_sets
 from probestore.common.spellings import find_column
 from probestore.core.settings import column_tasks
 from probestore.core.settings.schema import CorpusSettings
@@ -23,6 +25,7 @@ from probestore.core.tasks.numeric_labels import as_numbers
 from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.detection.tag_sets import explain_invalid_entity_tags, find_invalid_entity_tags
 from probestore.extract.corpora.pieces import Piece, collect_tables
+from probestore.extract.corpora.several_labels import join_indicator_columns
 from probestore.store.records import NON_LABEL_COLUMNS, stored_label_name
 
 
@@ -66,7 +69,10 @@ def _apply_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], label_co
 
 
 def _locate_label_column(piece: Piece, label_column: str) -> tuple[str, pd.DataFrame, str]:
-    """Return the unit, the table and the column that `--label-column` means in a piece. Raise if there is none."""
+    """Return the unit, the table and the column that `--label-column` means in a piece. Raise if there is none.
+
+    Several columns of 0 and 1, such as `anger,fear`, are first joined into a new column of the piece's sentences.
+    """
     # In a file with no header the user gives a number, and the reader has named that column `column3` or the like.
     # `stored_label_name` adds `_label` to a reserved name such as `word`.
     spellings = (label_column, stored_label_name(label_column), f"column{label_column}")
@@ -74,6 +80,16 @@ def _locate_label_column(piece: Piece, label_column: str) -> tuple[str, pd.DataF
         column = find_column(table, *spellings)
         if column:
             return unit, table, column
+    names = [name.strip() for name in label_column.split(",")]
+    sentences = piece.parsed.sentences
+    indicator_columns = [find_column(sentences, stored_label_name(name)) for name in names]
+    if len(names) > 1 and all(indicator_columns):
+        # The joined column is named after the flag's value, so that a study file with that name makes it again.
+        column = ",".join(names)
+        sentences[column] = join_indicator_columns(sentences[list(dict.fromkeys(indicator_columns))], piece.origin)
+        return "sentence", sentences, column
+    if len(names) > 1:
+        label_column = names[indicator_columns.index(None)]
     raise ProbestoreError(f"{piece.origin} has no column '{label_column}'. It has: {_format_label_columns(piece)}.")
 
 
@@ -107,12 +123,17 @@ def _replace_outside_tag(table: pd.DataFrame, tasks: Sequence[Task], outside_tag
 
 
 def choose_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[Task]:
-    """Return the tasks. Each that has no fixed metric gets one that suits its labels: classes, entities or numbers."""
+    """Return the tasks. Each that has no fixed metric gets one that suits its labels: classes, entities or numbers.
+
+    Several labels for each text decide the metric of any task.
+    """
     tables = collect_tables(pieces)
     updated_tasks = []
     for task in tasks:
         if task.labels_decide:  # The task has no fixed metric.
             task = column_tasks.with_metric_of(task, _iterate_labels(tables, task.column), corpus)
+        elif are_label_sets(_iterate_labels(tables, task.column)):
+            task = column_tasks.for_label_sets(task, corpus)
         updated_tasks.append(task)
     return updated_tasks
 

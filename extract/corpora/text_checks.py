@@ -9,9 +9,10 @@ sentences and perhaps one of words. A *placeholder* is the `_` that stands where
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.messages import warn
+from probestore.common.messages import counted, warn
 from probestore.extract.corpora.pieces import Piece
 from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS, format_excerpt
+from probestore.store.records import SECOND_TEXT, has_target_words
 
 _MAX_LIKELY_SENTENCE_WORDS = 1000
 _MIN_TEXTS_TO_JUDGE = 6
@@ -23,15 +24,28 @@ _ROWS_TO_COMPARE = 200
 
 def check_text_lengths(piece: Piece) -> None:
     """Raise if a file holds no text, or a text that is too long. Warn if some of its texts are empty."""
-    lengths = piece.parsed.sentences["text"].str.len()
-    if not lengths.any():
+    sentences = piece.parsed.sentences
+    if sentences.empty or (piece.parsed.is_plain_text and (sentences["text"] == "").all()):
         raise ProbestoreError(f"{piece.origin} is empty: it holds no sentences. Fill it, or remove it.")
+    for column in ("text", SECOND_TEXT):
+        if column in sentences:
+            _check_lengths(piece, sentences[column].str.len(), column.replace("_", " "))
+
+
+def _check_lengths(piece: Piece, lengths: pd.Series, what: str) -> None:
+    """Check the lengths of one column's texts. `what` is "text" or "second text"."""
+    if not lengths.any():
+        raise ProbestoreError(
+            f"{piece.origin} has {counted(len(lengths), 'row')}, but its column of {what} is empty. It was read as "
+            f"{piece.parsed.layout}. Name another with --text-column, or restore the text."
+        )
     if not lengths.all() and not piece.parsed.is_plain_text:
         empty_count = (lengths == 0).sum()
-        warn(f"{piece.origin}: {empty_count} of its texts are empty, and count as wrong where they are scored.")
+        consequence = "" if SECOND_TEXT in piece.parsed.sentences else ", and count as wrong where they are scored"
+        warn(f"{piece.origin}: {empty_count} of its {what}s are empty{consequence}.")
     if lengths.max() > MAX_TEXT_CHARACTERS:
         raise ProbestoreError(
-            f"{piece.origin}: text {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
+            f"{piece.origin}: {what} {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
             f"{MAX_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
         )
 
@@ -42,10 +56,13 @@ def check_is_language(piece: Piece, runs_words: bool) -> None:
     This happens when the wrong column was read, or when a corpus is distributed without its text. `runs_words` says
     whether the model will be given the words. The words are checked if there are any, with one exception: the model
     will be given the sentences, and those hold text that the words lack, as in a treebank whose words are all `_`.
+    Target words are judged by their sentences, since they may all be one word.
     """
     sentences = piece.parsed.sentences
     words = piece.parsed.words
-    if words is None or (not runs_words and _have_text_beyond_words(sentences, words)):
+    if SECOND_TEXT in sentences:
+        _raise_unless_language(piece, sentences[SECOND_TEXT], "second text")
+    if words is None or has_target_words(words) or (not runs_words and _have_text_beyond_words(sentences, words)):
         _raise_unless_language(piece, sentences["text"], "sentence")
     else:
         _raise_unless_language(piece, words["text"], "word")

@@ -90,9 +90,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Yield a text file's lines, with any kind of line end turned into "\\n" and without a byte-order mark."""
     try:
         with open_bytes(path) as file:
-            for number, line in enumerate(TextIOWrapper(file, encoding), 1):
-                if "\0" in line:  # A binary file, or UTF-16 that happens to decode as UTF-8.
-                    raise UnicodeError
+            for number, line in enumerate(_split_lines(TextIOWrapper(file, encoding, newline="\n")), 1):
+                if "\0" in line:  # A binary or damaged file, or UTF-16 that happens to decode as UTF-8.
+                    remedy = "Delete it or, if the file is UTF-16, pass --encoding utf-16."
+                    raise build_line_error(path, number, f"it has a NUL character, which no text has. {remedy}")
                 yield line.removeprefix(_BYTE_ORDER_MARK) if number == 1 else line
     except UnicodeError:
         raise ProbestoreError(
@@ -100,6 +101,15 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         ) from None
     except LookupError:
         raise ProbestoreError(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
+
+
+def _split_lines(file: TextIOWrapper) -> Iterator[str]:
+    """Yield lines that end in a line feed. Python's own rule would read Windows's doubled CR CR LF as two line ends."""
+    for text in file:
+        if "\r" in text:
+            yield from (line + "\n" for line in text.rstrip("\r\n").split("\r"))
+        else:
+            yield text
 
 
 def build_line_error(path: object, line_number: int, problem: str) -> ProbestoreError:

@@ -8,7 +8,6 @@ one language and split, and its `parsed` holds the tables of sentences and words
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -30,7 +29,7 @@ def with_tree_faults(piece: Piece) -> Piece:
     faults = _find_faults(parsed.words) | dict(parsed.tree_faults)  # Parsing may have found some already.
 
     # These messages are saved with the results, which may be shared, so they give a file's name without its folder.
-    file = piece.name if Path(piece.origin).is_file() else piece.origin
+    file = piece.name if piece.paths else piece.origin
     id_column = find_column(parsed.sentences, "sent_id")
     messages = {}
     for number, fault in sorted(faults.items()):

@@ -213,13 +213,13 @@ def _hash_whole_source(source: VectorSource, matched_splits: Sequence[MatchedSpl
     """Return a hash of all the given vectors if `--split` takes only some of them, and otherwise "".
 
     With this hash, splits that are imported one at a time, such as train and later test, count as one import only if
-    they were chosen from the same vectors. It is also "" under `--max-train-sentences`.
+    they were chosen from the same vectors. It is also "" if a split is capped at a sample.
     """
     settings = matched_splits[0].split.settings
     has_spare_rows = source.row_count != sum(len(matched.rows) for matched in matched_splits)
-    # Under --max-train-sentences, even a file for a single split has unused rows, so those do not show that the vectors
+    # Under a cap, even a file for a single split has unused rows, so those do not show that the vectors
     # cover other splits.
-    if not settings.splits or not has_spare_rows or settings.max_train_sentences:
+    if not settings.splits or not has_spare_rows or settings.is_capped:
         return ""
     hasher = xxhash.xxh3_64()
     for chunk in row_slices(source.row_count, _rows_at_once(source)):

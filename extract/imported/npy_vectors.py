@@ -87,9 +87,9 @@ class ArrayVectors:
             if self._row_counts == self._expected_row_counts(unit_splits[0]):
                 return [MatchedSplit(split, split.positions) for split in unit_splits]
             # One array may instead be for just the languages and splits that the user chose, unless
-            # `--max-train-sentences` has cut train down to a sample.
+            # `--max-train-sentences` or `--max-test-sentences` has cut a split down to a sample.
             chosen = np.sort(np.concatenate([split.positions for split in unit_splits]))
-            if self._row_counts == {_WHOLE_CORPUS: len(chosen)} and not unit_splits[0].settings.max_train_sentences:
+            if self._row_counts == {_WHOLE_CORPUS: len(chosen)} and not unit_splits[0].settings.is_capped:
                 return [MatchedSplit(split, np.searchsorted(chosen, split.positions)) for split in unit_splits]
         raise self._row_count_error(first_split_of_each_unit)
 

@@ -8,6 +8,7 @@
 - A *group* is the stored vectors of one model, split and pooling. Its `GroupWriter` knows the blocks that it lacks.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -18,7 +19,7 @@ import pandas as pd
 
 from probestore.extract.models.encoder import Advance, Block, EncodedLayers, Encoder, PreparedBlock, VectorRequest
 from probestore.extract.models.tokenizers.spans import locate_words
-from probestore.store.records import AS_WRITTEN
+from probestore.store.records import AS_WRITTEN, CONTEXT_COLUMNS, SECOND_TEXT, TEXT_AFTER, TEXT_BEFORE, has_target_words
 from probestore.store.repository import GroupWriter
 
 Round = dict[int, PreparedBlock]  # Tokenised blocks, by their numbers.
@@ -27,6 +28,7 @@ _WORDS_AT_ONCE = 32_768  # Bounds the memory that joining words into sentences t
 # For the progress bar, a sentence's words are guessed from its characters.
 _CHARACTERS_PER_WORD = 6
 _MAX_WORDS_PER_SENTENCE = 300
+_WORD_AND_SPACE = re.compile(r"[^ ]+ ?")
 
 
 def row_slices(row_count: int, size: int) -> list[slice]:
@@ -40,7 +42,11 @@ def make_block(table: pd.DataFrame, unit: str, rows: slice) -> Block:
     A word needs its whole sentence as context, so a sentence that straddles two blocks is run in both.
     """
     if unit == "sentence":
-        return Block(unit, table["text"].iloc[rows].tolist(), slice(0, rows.stop - rows.start), first_row=rows.start)
+        texts = table["text"].iloc[rows].tolist()
+        second_texts = table[SECOND_TEXT].iloc[rows].tolist() if SECOND_TEXT in table else None
+        return Block(unit, texts, slice(0, len(texts)), first_row=rows.start, second_texts=second_texts)
+    if has_target_words(table):
+        return _make_block_of_targets(table, rows)
     sentence_of_row = table["sentence"].to_numpy()
     first_sentence = sentence_of_row[rows.start]
     last_sentence = sentence_of_row[rows.stop - 1]
@@ -59,6 +65,23 @@ def make_block(table: pd.DataFrame, unit: str, rows: slice) -> Block:
     return Block(unit, split_into_sentences("text"), rows_in_block, as_written, rows.start)
 
 
+def _make_block_of_targets(table: pd.DataFrame, rows: slice) -> Block:
+    """Return some target words, each with the words of its own sentence."""
+    sentences = []
+    as_written = []
+    targets = []
+    for before, target, after in table[[TEXT_BEFORE, "text", TEXT_AFTER]].iloc[rows].itertuples(index=False):
+        words_before = _WORD_AND_SPACE.findall(before)
+        # A space ends the sentence, as it does in the column `as_written`.
+        space = " " if after[:1] in ("", " ") else ""
+        words_after = _WORD_AND_SPACE.findall(after + " ")
+        written = [*words_before, target + space, *words_after]
+        as_written.append(written)
+        sentences.append([word.removesuffix(" ") for word in written])
+        targets.append(len(words_before))
+    return Block("word", sentences, slice(0, len(targets)), as_written, rows.start, targets=targets)
+
+
 def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
     """Yield each sentence of a split as the string that a model gets.
 
@@ -66,6 +89,7 @@ def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
     """
     if unit == "sentence":
         yield from table["text"]
+        yield from table.get(SECOND_TEXT, ())
         return
     for rows in row_slices(len(table), _WORDS_AT_ONCE):
         for sentence in locate_words(make_block(table, unit, rows)):
@@ -74,9 +98,10 @@ def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
 
 def estimate_words(table: pd.DataFrame, unit: str, rows: slice) -> int:
     """Return roughly how many words the model reads for `rows`. The progress bar counts these."""
-    if unit == "word":
+    if unit == "word" and not has_target_words(table):
         return rows.stop - rows.start
-    words = table["text"].iloc[rows].str.len() // _CHARACTERS_PER_WORD + 1
+    characters = sum(table[name].iloc[rows].str.len() for name in ("text", *CONTEXT_COLUMNS) if name in table)
+    words = pd.Series(characters) // _CHARACTERS_PER_WORD + 1
     return int(words.clip(upper=_MAX_WORDS_PER_SENTENCE).sum())
 
 
@@ -139,7 +164,7 @@ class _Stream:
         self._layers_by_block = missing_layers_by_block(writers)
         # Counts, such as of unknown tokens, are stored with each block. Those of the whole split go with block 0.
         # `tokens` names any tokenizer file or language tag that this split needs in place of the model's default.
-        self._split_counts = encoder.start_split(table, self._group.unit, self._group.tokens)
+        self._split_counts = encoder.start_split(table, self._group.table_unit, self._group.tokens)
 
     def request_for(self, blocks: Iterable[int]) -> VectorRequest:
         """Return the poolings, layers and dtype to compute for some blocks, which are given by their numbers."""
@@ -151,13 +176,13 @@ class _Stream:
         return VectorRequest(poolings, sorted(layers), widest_dtype)
 
     def count_words(self, blocks: Iterable[int]) -> int:
-        return sum(estimate_words(self._table, self._group.unit, self._group.block(block)) for block in blocks)
+        return sum(estimate_words(self._table, self._group.table_unit, self._group.block(block)) for block in blocks)
 
     def tokenise_rounds(self) -> Iterator[Round]:
         """Tokenise the missing blocks, and yield them in rounds that are as large as the encoder takes."""
         blocks: Round = {}
         for number in self._layers_by_block:
-            prepared = self._encoder.prepare(make_block(self._table, self._group.unit, self._group.block(number)))
+            prepared = self._encoder.prepare(make_block(self._table, self._group.table_unit, self._group.block(number)))
             with_next = blocks | {number: prepared}
             if blocks and not self._encoder.should_encode_together(
                 list(with_next.values()), self.request_for(with_next)

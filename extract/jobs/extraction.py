@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import pandas as pd
 
@@ -192,11 +193,15 @@ class Extraction:
         models = {job.extractor.name: job.extractor.weights for job in jobs if job.extractor.weights}
         corpora = {job.split.corpus for job in jobs}
         splits = [split for split in self._splits if split.corpus in corpora]
-        # The tasks that the user defined: in the study, or just by naming a column of labels.
-        tasks = self.study.own_tasks | self.study.named_own_tasks
+        return Update(models, splits, tasks=self.study.own_tasks | self.study.named_own_tasks | self.column_tasks)
+
+    @property
+    def column_tasks(self) -> dict[str, dict[str, Any]]:
+        """The `[task.NAME]` table of each task that is only a column's name, which the user or the corpus gave."""
+        tables: dict[str, dict[str, Any]] = {}
         for split in self._splits:
-            tasks |= {task.name: as_table(task) for task in split.tasks if task.is_column}
-        return Update(models, splits, tasks=tasks)
+            tables |= {task.name: as_table(task) for task in split.tasks if task.is_column}
+        return tables
 
     def _changes_of_method(self) -> Iterator[Change]:
         """Yield the changes that replace stored vectors although their weights and text are the same.
@@ -364,7 +369,7 @@ def _warn_of_tokenisation(jobs: Sequence[Job], repository: Repository) -> None:
 
     Each kind of fault gets one warning, which describes the worst model and language, and lists the others.
     """
-    keys = {job.key for job in jobs if not job.extractor.baseline}
+    keys = {job.key for job in jobs if not job.extractor.baseline and not job.single_text}
     warnings_by_code: dict[str, dict[str, ScoreWarning]] = {}
     for group in repository.groups_of({key.model for key in keys}):
         if group.pass_key not in keys:

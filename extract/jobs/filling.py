@@ -24,7 +24,7 @@ def count_missing_words(job: Job, writers: Sequence[GroupWriter]) -> int:
     """Return roughly how many words the model must read to fill the blocks that a job's writers lack."""
     words = 0
     for block in blocks.missing_layers_by_block(writers):
-        words += blocks.estimate_words(job.split.table, job.split.unit, writers[0].group.block(block))
+        words += blocks.estimate_words(job.table, job.split.unit, writers[0].group.block(block))
     return words
 
 
@@ -43,7 +43,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
         recover: Callable[[], object] | None = None
         try:
             blocks.stream_to_store(
-                encoder, job.split.table, unfinished, job_progress.advance, job.extractor.require_unchanged
+                encoder, job.table, unfinished, job_progress.advance, job.extractor.require_unchanged
             )
             break
         except StartOver as request:  # The encoder needs smaller batches or a wider precision.

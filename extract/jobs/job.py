@@ -18,12 +18,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import Split
 from probestore.extract.jobs.blocks import missing_layers_by_block
 from probestore.extract.jobs.fp32_reasons import uses_16_bits
 from probestore.extract.models.extractor import Extractor
-from probestore.store.records import EXTRACTION_VERSION, Group, PassKey, Provenance, Tokens
+from probestore.store.records import EXTRACTION_VERSION, SECOND_TEXT, Group, PassKey, Provenance, Tokens
 from probestore.store.repository import GroupWriter, Repository
 
 # The type that each unit is stored in. Sentence vectors are few, and can lie so close that float16 would blur them.
@@ -46,6 +48,8 @@ class Job:
         Whether `run --discard-vectors` may delete the vectors once they are analysed.
     fp32_because
         The reason why `--precision auto` must use fp32 for this job (its model is a LoRA adapter, say), or "".
+    single_text
+        "first_text" or "second_text" if the model is to read only that text of each pair, and otherwise "".
     """
 
     extractor: Extractor
@@ -57,11 +61,22 @@ class Job:
     settings_name: str
     temporary: bool = False
     fp32_because: str = ""
+    single_text: str = ""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The split's rows, with the text that the model is to read."""
+        table = self.split.table
+        if not self.single_text:
+            return table
+        column = SECOND_TEXT if self.single_text == SECOND_TEXT else "text"
+        return table[["sentence"]].assign(text=table[column])
 
     @property
     def key(self) -> PassKey:
         """The model, corpus, language, split and unit. The store locks vectors by this key."""
-        return PassKey(self.extractor.name, self.split.corpus, self.split.language, self.split.name, self.split.unit)
+        split = self.split
+        return PassKey(self.extractor.name, split.corpus, split.language, split.name, self.single_text or split.unit)
 
     @property
     def layers(self) -> list[int]:
@@ -180,7 +195,7 @@ class Job:
             corpus=split.corpus,
             language=split.language,
             split=split.name,
-            unit=split.unit,
+            unit=self.key.unit,
             pooling=pooling,
             text_hash=split.items.text_hash,
             identity=identity,

@@ -123,8 +123,8 @@ def _why_fp32(jobs: Sequence[Job], repository: Repository) -> str:
 def _sample_each_language(jobs: Sequence[Job]) -> list[Sample]:
     """Sample each language's largest split. One language's vectors may lie much closer together than another's."""
     smallest_first = sorted(jobs, key=lambda job: len(job.split.table))
-    largest_by_language = {(job.split.corpus, job.split.language): job for job in smallest_first}
-    return [samples.take_sample(job.split.table, job.split.unit, job.tokens) for job in largest_by_language.values()]
+    largest_by_language = {(job.split.corpus, job.split.language, job.single_text): job for job in smallest_first}
+    return [samples.take_sample(job.table, job.split.unit, job.tokens) for job in largest_by_language.values()]
 
 
 def _request_for_check(jobs: Sequence[Job], repository: Repository) -> VectorRequest:

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError
 from probestore.core.resources.names import SPLITS
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.units import WORD
 from probestore.extract.corpora.loading import Split
 from probestore.extract.jobs.blocks import sentence_texts
 from probestore.store.hashing import digest
-from probestore.store.records import AS_WRITTEN, Slot, Update
+from probestore.store.records import AS_WRITTEN, Slot, Update, has_target_words
 from probestore.store.repository import Repository
 
 
@@ -102,9 +103,14 @@ def is_word_task(task: Task) -> bool:
 
 
 def find_word_tasks(splits: Sequence[Split]) -> list[LabelledWords]:
-    """Gather splits into one `LabelledWords` for each corpus, language and word task."""
+    """Gather splits into one `LabelledWords` for each corpus, language and word task. Raise for target words."""
     splits_by_task: dict[tuple[str, str, Task], dict[str, Split]] = {}
     for split in splits:
+        if has_target_words(split.table):
+            raise ProbestoreError(
+                f"{split.corpus} labels one target word in each row, and this command needs whole labelled sentences. "
+                "Probe it with `probestore run`, or give --data a corpus such as a treebank."
+            )
         for task in split.tasks:
             if is_word_task(task):
                 splits_by_task.setdefault((split.corpus, split.language, task), {})[split.name] = split

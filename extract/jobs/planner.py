@@ -1,8 +1,9 @@
 """Divide an extraction into jobs, without loading any weights.
 
 Each model gets a job for each split. So do the baselines that the split's tasks compare it with: its *twin*, which is
-the same architecture with untrained weights, and an untrained BiLSTM. Facts about a model are read from the store where
-possible, so that a rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
+the same architecture with untrained weights, and an untrained BiLSTM. For pairs, the model also reads each text alone.
+Facts about a model are read from the store where possible, so that a rerun needs neither the hub nor a tokenizer.
+`Extraction` runs the jobs.
 
 - The *store* is the folder of vectors and results, and a *study* is the run's settings.
 - A *group* is the stored vectors of one model on one split under one *pooling*, a way to make one vector from subwords.
@@ -13,6 +14,7 @@ possible, so that a rerun needs neither the hub nor a tokenizer. `Extraction` ru
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.models import Model
@@ -26,7 +28,7 @@ from probestore.extract.jobs.job import Job
 from probestore.extract.models.extractor import Extractor
 from probestore.extract.models.model_kinds import Extractors, kind_of
 from probestore.extract.models.runtime import bilstm
-from probestore.store.records import Group, Items, Tokens
+from probestore.store.records import SECOND_TEXT, SINGLE_TEXT_UNITS, Group, Items, Tokens
 from probestore.store.repository import Repository
 
 BILSTM_EXTRACTOR = Extractor(
@@ -75,7 +77,10 @@ class Planner:
             if split.unit not in kind.units:  # A service gives no word vectors.
                 continue
             tokens = self._find_tokens(extractors, split)
-            yield self._make_job(model, extractors.model, split, tokens)
+            job = self._make_job(model, extractors.model, split, tokens)
+            yield job
+            if split.tasks and SECOND_TEXT in split.table:
+                yield from (replace(job, single_text=unit) for unit in SINGLE_TEXT_UNITS)
             baselines = {task.baseline for task in split.tasks}
             # `study.twin` is None unless the user has switched the twin on or off.
             needs_twin = TWIN in baselines if self._study.twin is None else self._study.twin

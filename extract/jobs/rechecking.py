@@ -53,7 +53,7 @@ def recheck_groups(jobs: Sequence[Job], repository: Repository) -> None:
 def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], repository: Repository) -> list[Group]:
     """Run a sample of a job's split, and return the groups that agree with it at every layer that they hold."""
     # The sample comes from the first block of rows, so that checking reads only one file for each layer.
-    sample = samples.take_sample(job.split.table, job.split.unit, job.tokens, first_rows=groups[0].block_rows)
+    sample = samples.take_sample(job.table, job.split.unit, job.tokens, first_rows=groups[0].block_rows)
     poolings = sorted({group.pooling for group in groups})
     layer_set: set[int] = set()
     for group in groups:

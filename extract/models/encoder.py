@@ -36,6 +36,10 @@ class Block:
         Each word's `as_written`, if the table has that column: the text that starts at the word, with any space after.
     first_row
         The position of the block's first row in the split's table.
+    second_texts
+        If each row is a pair, its second text. `sentences` then has the first.
+    targets
+        If each row is one target word, its position in its sentence. `sentences` then has one sentence for each row.
     """
 
     unit: str
@@ -43,6 +47,15 @@ class Block:
     rows: slice
     written: Sequence[Sequence[str]] | None = None
     first_row: int = 0
+    second_texts: Sequence[str] | None = None
+    targets: Sequence[int] | None = None
+
+    @property
+    def whole_texts(self) -> Sequence[str]:
+        """Each row of sentences as one string, for an encoder with no tokenizer. A line break joins a pair."""
+        if self.second_texts is None:
+            return self.sentences
+        return [f"{first}\n{second}".strip() for first, second in zip(self.sentences, self.second_texts, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -132,10 +132,11 @@ class ServiceEncoder(Encoder):
 
     def prepare(self, block: Block) -> PreparedBlock:
         """Cut each text to the known limit. The `inputs` of the result are the cut texts and the original ones."""
-        texts = [text.encode()[: self._bytes_per_text].decode(errors="ignore") for text in block.sentences]
-        cut_count = sum(text != original for text, original in zip(texts, block.sentences, strict=True))
+        originals = block.whole_texts
+        texts = [text.encode()[: self._bytes_per_text].decode(errors="ignore") for text in originals]
+        cut_count = sum(text != original for text, original in zip(texts, originals, strict=True))
         empty_rows = [row for row, text in enumerate(texts) if not text]
-        return PreparedBlock((texts, block.sentences), empty_rows, {"texts": len(texts), "over_limit": cut_count})
+        return PreparedBlock((texts, originals), empty_rows, {"texts": len(texts), "over_limit": cut_count})
 
     def encode(
         self, blocks: Sequence[PreparedBlock], request: VectorRequest, advance: Advance

@@ -24,7 +24,7 @@ from probestore.reports.content import Block, Options, Panel, split_into_options
 from probestore.reports.text_samples import choose_sentences_to_draw, errors_table
 from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 from probestore.store.query import best_results, read_confusion, read_errors, read_pairs, read_split
-from probestore.store.records import Items, StoredResult
+from probestore.store.records import Items, StoredResult, has_target_words
 from probestore.store.repository import Repository
 
 # How a caption names the charts, and the table of errors, for each kind of task.
@@ -32,6 +32,7 @@ _CLASSIFICATION_CAPTION = (
     "the confusion matrix (items, as a mean over seeds), F1 for each label",
     "a sample of errors",
 )
+_LABEL_SETS_CAPTION = ("F1 for each label", "a sample of errors")
 _REGRESSION_CAPTION = ("one seed's predictions against the true numbers", "the largest errors")
 
 
@@ -49,9 +50,14 @@ def predictions_blocks(view: Predictions, inputs: ViewInputs) -> Iterator[Block]
             charts_caption, errors_caption = _REGRESSION_CAPTION
             scatter = partial(charts.predicted_against_true, read_pairs(fits[0], "test"))
             panels.append(Panel(options, scatter, source_rows=rows))
+        elif (rows["metric"] == "micro_f1").any():  # With several labels for a text, no one label is taken for another.
+            charts_caption, errors_caption = _LABEL_SETS_CAPTION
+            panels.append(_make_label_panel(inputs, options, rows))
         else:
             charts_caption, errors_caption = _CLASSIFICATION_CAPTION
-            panels += _make_classification_panels(inputs, options, rows, fits)
+            confusion = partial(confusion_from_counts, read_confusion(fits, "test"), len(fits))
+            panels.append(Panel(options, confusion, source_rows=rows, file_suffix="confusion"))
+            panels.append(_make_label_panel(inputs, options, rows))
 
         if inputs.shows_text:
             captions.append(f"{charts_caption}, and {errors_caption}")
@@ -100,18 +106,12 @@ def _find_best_fits(
         yield options, rows, fits
 
 
-def _make_classification_panels(
-    inputs: ViewInputs, options: Options, rows: pd.DataFrame, fits: list[StoredResult]
-) -> list[Panel]:
-    """Make a probe's confusion matrix, and its chart of F1 for each label."""
-    confusion = partial(confusion_from_counts, read_confusion(fits, "test"), len(fits))
+def _make_label_panel(inputs: ViewInputs, options: Options, rows: pd.DataFrame) -> Panel:
+    """Make a probe's chart of F1 for each label."""
     f1_by_label = partial(
         charts.intervals, rows, ["label_f1"], down="label", colours=inputs.colours, declaration=inputs.declaration
     )
-    return [
-        Panel(options, confusion, source_rows=rows, file_suffix="confusion"),
-        Panel(options, f1_by_label, source_rows=rows, file_suffix="labels"),
-    ]
+    return Panel(options, f1_by_label, source_rows=rows, file_suffix="labels")
 
 
 class _ScoredWordReader:
@@ -147,6 +147,7 @@ class _ScoredWordReader:
 def _sample_errors(fit: StoredResult, word_reader: _ScoredWordReader) -> pd.DataFrame:
     """Make a table of some of a fit's errors on test. Words and entity mentions are shown in their sentences."""
     errors = read_errors(fit, "test")
-    # Only words and mentions have the column `seen`, which says whether they occur in train.
-    corpus_words = word_reader.read(fit) if "seen" in errors else None
+    # Only words and mentions have the column `seen`, which says whether they occur in train. A target word brings
+    # its own sentence.
+    corpus_words = word_reader.read(fit) if "seen" in errors and not has_target_words(errors) else None
     return errors_table(errors, corpus_words)

@@ -99,7 +99,7 @@ def _table_clashes(source: Snapshot, target: Snapshot, tables: Iterable[Items]) 
     """Yield a clash for each split that has other text or other labels in the target."""
     target_hashes: dict[tuple[SplitName, str], set[str]] = {}  # By (split, unit).
     for group in target.groups():
-        target_hashes.setdefault((group.items.name, group.unit), set()).add(group.text_hash)
+        target_hashes.setdefault((group.items.name, group.table_unit), set()).add(group.text_hash)
     for table in tables:
         split = f"{table.corpus} {table.language} {table.split}"
         hashes = target_hashes.get((table.name, table.unit))
@@ -120,7 +120,7 @@ def _corpus_clashes(source: Snapshot, target: Snapshot, groups: Iterable[Group])
     source_texts = _texts_in_files(source)
     target_texts = _texts_in_files(target)
     for group in groups:
-        key = (group.corpus, group.language, group.unit)
+        key = (group.corpus, group.language, group.table_unit)
         if key in target_texts and source_texts[key].isdisjoint(target_texts[key]):
             yield f"{group.corpus} {group.language} with other text"
 
@@ -129,7 +129,7 @@ def _texts_in_files(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[
     """Return each (split, text hash) that the files behind a store's groups held, by (corpus, language, unit)."""
     texts_by_language: dict[tuple[str, str, str], set[tuple[str, str]]] = {}
     for group in snapshot.groups():
-        texts = texts_by_language.setdefault((group.corpus, group.language, group.unit), set())
+        texts = texts_by_language.setdefault((group.corpus, group.language, group.table_unit), set())
         texts.add((group.split, group.text_hash))
         # For each study file (a command's settings) that made the group, this gives the text hash of every split.
         for hashes_by_split in group.settings.values():

@@ -77,7 +77,7 @@ def data_array(root: Path, group: Group, layers: Sequence[int], table: pd.DataFr
     else:
         values = da.zeros((len(layers), 0, group.dim))
     attributes = {name: getattr(group, name) for name in ("model", "corpus", "language", "split", "pooling")}
-    return labelled_array(values, group.unit, layers, table, attributes)
+    return labelled_array(values, group.table_unit, layers, table, attributes)
 
 
 def data_frame(root: Path, layer: int, tables: Sequence[tuple[Group, pd.DataFrame]]) -> dd.DataFrame:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probestore.store import checksums
+from probestore.store.items import CONTEXT_COLUMNS
 from probestore.store.results.result import StoredResult
 
 _LABELS = ["gold", "predicted"]
@@ -45,7 +46,8 @@ def read_split(fit: StoredResult, split: str) -> pd.DataFrame:
 def read_errors(fit: StoredResult, split: str) -> pd.DataFrame:
     """Return the examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and any `head_word` or `seen`.
 
-    `head_word` is the word's head in a dependency arc, and `seen` says whether the example's text is in train.
+    `head_word` is the word's head in a dependency arc, and `seen` says whether the example's text is in train. A pair
+    also has its second text, and a target word the rest of its sentence.
     """
-    table = _read_columns(fit, split, ["row", "text", "head_word", "seen", *_LABELS])
+    table = _read_columns(fit, split, ["row", "text", *CONTEXT_COLUMNS, "head_word", "seen", *_LABELS])
     return table.filter(pc.not_equal(table["gold"], table["predicted"])).to_pandas()

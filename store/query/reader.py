@@ -282,7 +282,8 @@ class Reader:
         corpus, language, split
             One name or several. By default, all that are stored.
         unit
-            `word` or `sentence`. By default `word`, if words are stored.
+            `word` or `sentence`. By default `word`, if words are stored. For pairs, `first_text` or `second_text` gives
+            the vectors of that text alone.
         pooling
             By default the same as for `words` or `sentences`.
         **labels
@@ -516,7 +517,7 @@ class Reader:
         table_by_split = {}
         for key, group in group_by_pass.items():
             rows += audit_rows.figure_rows(declaration.name, asdict(key), audit_rows.token_figures(group.counts))
-            table_by_split[group.corpus, group.language, group.split, group.unit] = group.items
+            table_by_split[group.corpus, group.language, group.split, group.table_unit] = group.items
         for table in table_by_split.values():
             columns = {"corpus": table.corpus, "language": table.language, "split": table.split, "unit": table.unit}
             rows += audit_rows.figure_rows(declaration.name, columns, table.read_metadata(self.path).figures)

@@ -8,6 +8,9 @@ fingerprint is a hash of a column of labels or of vectors, and an address is a r
 from dataclasses import dataclass, field
 from typing import Any
 
+# Starts `Notes.documents` if what is resampled together is pairs with one first text, or target words of one sentence.
+BY_SHARED_TEXT = "text-"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Notes:

@@ -37,7 +37,7 @@ class _Layout:
     @classmethod
     def from_group(cls, group: Group) -> "_Layout":
         shape = (len(group.layers), group.rows, group.dim)
-        return cls(shape, group.dtype, group.chunk_rows, group.block_rows, group.unit)
+        return cls(shape, group.dtype, group.chunk_rows, group.block_rows, group.table_unit)
 
 
 def _create_empty_array(layout: _Layout, store: MemoryStore) -> zarr.Array:
@@ -88,7 +88,7 @@ def derived_files(group: Group) -> dict[str, bytes]:
     _create_empty_array(_Layout.from_group(group), store)
     coordinates = [
         ("layer", "layer", np.array(group.layers, np.int64)),
-        ("empty", group.unit, empty_mask(group)),
+        ("empty", group.table_unit, empty_mask(group)),
     ]
     for name, dimension, values in coordinates:
         zarr.create_array(

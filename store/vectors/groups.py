@@ -42,7 +42,10 @@ EXTRACTION_VERSION = 2
 # (which rows gave no token) are its coordinates for xarray. While the group is being written, `.blocks` has a small
 # file for each finished block, with that block's empty rows and token counts.
 _DATA_FILE = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json")
-_FOLDER_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
+# A table of pairs has further groups, in which the model read only each pair's first text, or only its second. These
+# units mark them. Each is also the name of the baseline that is probed on those vectors.
+SINGLE_TEXT_UNITS = ("first_text", "second_text")
+_FOLDER_NAME = re.compile(r"(train|dev|test)\.(word|sentence|first_text|second_text)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
 
 
 @dataclass(frozen=True, order=True)
@@ -162,7 +165,17 @@ class Group:
     @property
     def items(self) -> Items:
         """Identifies the table of its words or sentences, with their labels."""
-        return Items(self.corpus, self.language, self.split, self.unit, self.text_hash)
+        return Items(self.corpus, self.language, self.split, self.table_unit, self.text_hash)
+
+    @property
+    def is_single_text(self) -> bool:
+        """Whether the model read only one text of each pair, for a baseline."""
+        return self.unit in SINGLE_TEXT_UNITS
+
+    @property
+    def table_unit(self) -> str:
+        """What a row of its table is: "word" or "sentence". A pair counts as a sentence."""
+        return "sentence" if self.is_single_text else self.unit
 
     @property
     def import_name(self) -> ImportName:

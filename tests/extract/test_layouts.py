@@ -160,7 +160,7 @@ def test_a_column_that_no_task_uses_neither_warns_nor_stops(tmp_path, capsys):
         ("test.jsonl", json.dumps({"tokens": ["Kano\tX"], "upos": ["X"]}), "has a tab"),
         ("test.csv", "text,label\n" + rows("{s}{n},{upos}"), "its sentences are numbers"),
         ("test.jsonl", json.dumps({"text": "To Kano", "label": [[3, 7, "LOC"]]}), "Character spans"),
-        ("test.csv", "text,label\nTo Kano,\"['a', 'b']\"\n", "several labels for one text"),
+        ("test.csv", "text,label\nTo Kano,\"[['a'], ['b']]\"\n", "nested lists"),
         ("test.csv", "tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "line 2: .* is not a whole list"),
         ("test.txt", TAGGED + "<note 1>\n", "line 15"),
         ("test.conllu", rows("{n}\t{word}\t_\tX" + "\t_" * 6, "1-9\tx" + "\t_" * 8 + "\n"), "lacks its word 5"),
@@ -337,8 +337,9 @@ def test_advice_on_tables_of_texts_works(name, text, flags, tmp_path):
         assert labelled(table.replace("__label__", "", regex=True)) == TOPICS
 
 
-def test_a_header_that_is_declared_to_be_data_is_pointed_out(tmp_path, capsys):
-    read_corpus(folder(tmp_path, {"test.csv": "tweet,mood\n" + "Go on,a\nNot now,b\n" * 12}), columns="text,label")
+def test_a_first_row_that_could_be_a_header_or_data_is_pointed_out(tmp_path, capsys):
+    text = "What the caller said,mood\n" + "Go on,a\nNot now,b\n" * 12
+    read_corpus(folder(tmp_path, {"test.csv": text}), columns="text,label")
     assert "If that is a header, delete it" in capsys.readouterr().err
 
 

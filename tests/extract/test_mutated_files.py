@@ -19,6 +19,7 @@ ROUNDS = int(os.environ.get("PROBESTORE_MUTATIONS", "20"))
 WORDS = [word for words in lists("word") for word in words if word != "."]
 FRAME = pd.DataFrame({"tokens": lists("word"), "ner_tags": lists("ner")})
 TEXTS = pd.DataFrame({"text": map(" ".join, lists("word")), "label": ["trade", "arts", "arts"]})
+SECOND_TEXTS = ["Someone went somewhere", "Someone is an author", "It was loud"]
 CONLLU = rows("{n}\t{word}\t_\t{upos}\t_\t_\t0\tdep\t_\tSpaceAfter=No", "# sent_id = {s}\n")
 
 
@@ -35,6 +36,10 @@ FORMATS = {
     "csv": ({"test.csv": TEXTS.to_csv(index=False)}, {}),
     "tsv": ({"test.tsv": TEXTS.to_csv(index=False, sep="\t")}, {}),
     "declared table": ({"test.csv": TEXTS.to_csv(index=False, header=False)}, {"columns": "text,topic"}),
+    "pairs": ({"test.csv": TEXTS.rename(columns={"text": "premise"}).assign(hypothesis=SECOND_TEXTS).to_csv()}, {}),
+    "joined labels": ({"test.csv": TEXTS.assign(label=["trade#arts", "arts", "trade"]).to_csv(index=False)}, {}),
+    "a column for each label": ({"test.csv": TEXTS[["text"]].assign(a=[0, 1, 1], b=1, c=0).to_csv(index=False)}, {}),
+    "objects": ({"test.jsonl": "".join(json.dumps({"data": {"text": text}}) + "\n" for text in TEXTS["text"])}, {}),
     "word rows": ({"test.tsv": "sentence_id\tword\tpos\n" + rows("{s}\t{word}\t{upos}", after="")}, {}),
     "word sheet": ({"test.csv": "word,tag\n" + rows("{word},{ner}")}, {}),
     "lists": ({"test.csv": FRAME.to_csv(index=False)}, {}),

@@ -15,6 +15,7 @@ from probestore.extract.corpora.detection.tag_sets import UPOS, has_span_prefix,
 
 Column = Sequence[str]
 ROWS_TO_JUDGE = 2000
+MIN_INDICATOR_COLUMNS = 3  # So many columns of 0 and 1 are taken, with no flag, for the labels of one task.
 
 _INTEGER = re.compile(r"[0-9]{1,18}")  # At most 18 digits, so that it fits an int64.
 _NUMBER = re.compile(r"\d[\d.eE+-]*")
@@ -30,6 +31,7 @@ _MIN_SHARE_OF_REPEATS = 0.7
 _MIN_DISTINCT_WORDS = 8
 _MAX_ROWS_PER_DISTINCT_WORD = 8
 _STEM_LENGTH = 3
+_MAX_WORDS_IN_COLUMN_NAME = 3
 
 
 def _measure_share(column: Column, test: Callable[[str], object]) -> float:
@@ -48,6 +50,36 @@ def count_distinct_words(column: Column) -> int:
 def holds_integers(column: Column) -> bool:
     """Return whether every cell is a whole number without a sign."""
     return all(_INTEGER.fullmatch(cell) for cell in set(column))
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number, with any sign and either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell.lstrip("+−-").replace(",", ".")))
+
+
+def could_be_a_name(cell: str) -> bool:
+    """Return whether a cell is short enough to be the name of a column, rather than a sentence."""
+    return len(cell.split()) <= _MAX_WORDS_IN_COLUMN_NAME
+
+
+def holds_texts(column: Column) -> bool:
+    """Return whether the column holds sentences, and not just a few labels of two words such as `not sure`."""
+    cells = column[:ROWS_TO_JUDGE]
+    is_varied = 2 * len(set(cells)) > len(cells)
+    return holds_sentences(column) and (is_varied or _measure_share(column, lambda cell: cell.count(" ") > 1) > 0.5)
+
+
+def holds_zeros_and_ones(column: Column) -> bool:
+    """Return whether the column says of each row whether one label applies."""
+    return set(column) - {""} in ({"0", "1"}, {"0"}, {"1"})
+
+
+def is_constant_within_sentences(column: Column, sentence_starts: NDArray[np.bool_]) -> bool:
+    """Return whether the column changes only where a sentence starts, and does change, as a sentence's label does."""
+    later_rows = np.flatnonzero(~sentence_starts)
+    if len(later_rows) <= 2 or len(set(column)) < 2:  # Too few to tell.
+        return False
+    return all(column[row] == column[row - 1] for row in later_rows)
 
 
 def is_mostly_numbers(column: Column) -> bool:

@@ -17,11 +17,18 @@ from probestore.core.resources.names import SKIP_COLUMN, SPLIT_VALUES
 from probestore.extract.corpora.detection import column_kinds as kinds
 from probestore.extract.corpora.detection.column_kinds import Column
 from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
+from probestore.extract.corpora.detection.target_words import find_target_columns, locate_in_word, split_words
 from probestore.extract.corpora.text_files import format_excerpt
+from probestore.store.records import SECOND_TEXT
 
 _ROWS_SHOWN = 4
+_ROWS_TO_SEARCH_FOR_A_WORD = 50
 # The words are taken to be in the first column whose count of distinct words is at least this share of the highest.
 _MIN_RELATIVE_VARIETY = 0.8
+_NO_FLAG_READS_IT = (
+    "A row seems to hold three texts or more, or a word of its text with no index. A probe reads one text, a pair, or "
+    "a target word: export the columns text and label, with second_text for a pair or target_index for a word"
+)
 
 
 @dataclass(frozen=True)
@@ -57,15 +64,20 @@ class Grid:
 
     def build_error(self, cause: str, other_remedy: str = "") -> ProbestoreError:
         """Return an error that gives `cause`, shows the first rows, and suggests a `--columns` that would read them."""
+        flag = self.suggest_flag()
+        advice = f"Name its columns, such as {flag} (`{SKIP_COLUMN}` skips one)" if flag else _NO_FLAG_READS_IT
         return ProbestoreError(
-            f"{self.origin}: {cause} It starts:\n{self.format_first_rows()}\n"
-            f"Name its columns, such as {self.suggest_flag()} (`{SKIP_COLUMN}` skips one){other_remedy}."
+            f"{self.origin}: {cause} It starts:\n{self.format_first_rows()}\n{advice}{other_remedy}."
         )
 
     def suggest_flag(self) -> str:
-        """Return the likeliest `--columns` flag for this file, ready to paste into a shell."""
-        names = _ColumnSuggester(self).suggest_names()
-        return f"--columns {shlex.quote(','.join(names))}"
+        """Return the likeliest `--columns` flag, quoted for a shell, or "" if it would lose part of an item."""
+        names = self.suggest_names()
+        return f"--columns {shlex.quote(','.join(names))}" if names else ""
+
+    def suggest_names(self) -> list[str]:
+        """Return the likeliest name for each column, or none if those would lose part of an item."""
+        return _ColumnSuggester(self).suggest_names()
 
     def format_first_rows(self) -> str:
         """Return the first few rows as indented lines."""
@@ -90,12 +102,21 @@ class _ColumnSuggester:
             self.unnamed = [0]
 
     def suggest_names(self) -> list[str]:
-        """Return a name for each column, as `--columns` takes them."""
+        """Return a name for each column, as `--columns` takes them, or none if no names keep all of an item."""
         if len(self.unnamed) > 1:
             self._name_first("split", [index for index in self.unnamed if _holds_split_names(self.columns[index])])
-        text_columns = [index for index in self.unnamed if kinds.holds_sentences(self.columns[index])]
-        if text_columns:
-            self._name_text_and_label(text_columns)
+        target_columns = find_target_columns(self.columns)
+        text_columns = [index for index in self.unnamed if kinds.holds_texts(self.columns[index])]
+        if target_columns:
+            for name, index in target_columns._asdict().items():
+                self._name_first(name, [index])
+            self._name_labels()
+        elif text_columns:
+            if len(text_columns) > 2 or self._has_word_of_text(text_columns[0]):
+                return []
+            self._name_first("text", text_columns)
+            self._name_first(SECOND_TEXT, text_columns[1:])
+            self._name_labels()
         else:
             word_column = self._name_word()
             id_columns = self._name_ids(word_column)
@@ -106,12 +127,28 @@ class _ColumnSuggester:
         """Give `name` to the first of the candidate columns, if there is one."""
         if candidates:
             self.names[candidates[0]] = name
-            self.unnamed.remove(candidates[0])
+            self.unnamed = [index for index in self.unnamed if index != candidates[0]]
 
-    def _name_text_and_label(self, text_columns: Sequence[int]) -> None:
-        """Name the column with the most characters `text`, and the other column with the fewest classes `label`."""
-        self._name_first("text", [max(text_columns, key=lambda index: sum(map(len, self.columns[index])))])
-        class_counts = {index: len(set(self.columns[index])) for index in self.unnamed if index not in text_columns}
+    def _has_word_of_text(self, text_column: int) -> bool:
+        """Return whether, in nearly every row, some column holds one of the text's own words."""
+        texts = [split_words(text) for text in self.columns[text_column][:_ROWS_TO_SEARCH_FOR_A_WORD]]
+        for index in self.unnamed:
+            column = self.columns[index][:_ROWS_TO_SEARCH_FOR_A_WORD]
+            found = 0
+            for cell, words in zip(column, texts, strict=True):
+                found += any(locate_in_word(cell, word) for word in words)
+            if index != text_column and not kinds.is_mostly_numbers(column) and found > 0.8 * len(column):
+                return True
+        return False
+
+    def _name_labels(self) -> None:
+        """Name the remaining column with the fewest classes `label` or, if several hold 0 and 1, all of those."""
+        indicators = [index for index in self.unnamed if kinds.holds_zeros_and_ones(self.columns[index])]
+        if len(indicators) >= kinds.MIN_INDICATOR_COLUMNS:
+            for index in indicators:
+                self._name_first(f"label{index + 1}", [index])
+            return
+        class_counts = {index: len(set(self.columns[index])) for index in self.unnamed}
         # A column with a single value is the last choice.
         self._name_first(
             "label", sorted(class_counts, key=lambda index: (class_counts[index] == 1, class_counts[index]))

@@ -11,15 +11,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from probestore.common.errors import join_names
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.names import SKIP_COLUMN
 from probestore.extract.corpora.detection import column_kinds as kinds
 from probestore.extract.corpora.detection.grid import Grid
 from probestore.extract.corpora.detection.tag_sets import (
     explain_invalid_entity_tags,
+    explain_lack_of_outside_tag,
     find_invalid_entity_tags,
     has_span_prefix,
     holds_entity_tags,
+    lacks_outside_tag,
 )
 from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import build_line_error
@@ -80,11 +82,17 @@ def _could_hold_words(grid: Grid, index: int) -> bool:
 
 
 def _find_label_columns(grid: Grid, word_column: int) -> list[int]:
-    """Return the columns after the words that hold more than placeholders."""
-    later = list(range(word_column + 1, len(grid.columns)))
-    if len(later) == 1 and not kinds.is_all_placeholders(grid.columns[-1]):
+    """Return the columns after the words that hold more than placeholders, and that label words and not sentences."""
+    later = [index for index in range(word_column + 1, len(grid.columns)) if not labels_sentences(grid, index)]
+    if len(later) == 1 and not kinds.is_all_placeholders(grid.columns[later[0]]):
         return later  # The only column of labels is kept even if most of its cells are placeholders.
     return [index for index in later if not kinds.is_mostly_placeholders(grid.columns[index])]
+
+
+def labels_sentences(grid: Grid, index: int) -> bool:
+    """Return whether a column repeats one label, such as an intent, through each sentence."""
+    column = grid.columns[index]
+    return kinds.is_constant_within_sentences(column, grid.block_starts) and not kinds.holds_known_tags(column)
 
 
 def _guess_entity_column(grid: Grid, span_columns: Sequence[int], request: ReadRequest) -> int | None:
@@ -102,6 +110,11 @@ def _guess_entity_column(grid: Grid, span_columns: Sequence[int], request: ReadR
         return None
 
     tags = grid.columns[candidates[0]]
+    is_declared = request.requires("ner") or grid.header_positions.get("ner") == candidates[0]
+    if not is_declared and lacks_outside_tag(tags, request.settings.outside_tag):
+        if request.may_use("ner"):
+            raise ProbestoreError(f"{grid.origin}: {explain_lack_of_outside_tag(tags, str(candidates[0] + 1))}")
+        return None
     invalid_tags = find_invalid_entity_tags(tags, request.settings.outside_tag)
     if not invalid_tags:
         return candidates[0]

@@ -18,6 +18,7 @@ UPOS = {
 }  # fmt: skip
 # The prefixes are those of the BIO, IOBES and BILOU schemes.
 _ENTITY_TAG = re.compile(r"O|[BIESLU][-_]\S+", re.IGNORECASE)
+_USUAL_ENTITY_TYPES = ("PER", "LOC", "ORG", "DATE", "MISC", "GPE")
 
 
 def is_entity_tag(tag: str) -> bool:
@@ -50,6 +51,23 @@ def holds_entity_tags(tags: Iterable[str], outside_tag: str | None = None) -> bo
     if 2 * invalid_count < counts.total():
         return True
     return len(invalid_tags) == 1 and any(tag.startswith(("B-", "I-")) for tag in counts)
+
+
+def lacks_outside_tag(tags: Iterable[str], outside_tag: str | None = None) -> bool:
+    """Return whether every word is in a span of an unusual type, as when parts of speech are written `B-NN`."""
+    distinct_tags = set(tags) - {""}
+    if not distinct_tags or outside_tag in distinct_tags or not all(map(has_span_prefix, distinct_tags)):
+        return False
+    return not any(tag[2:].upper().startswith(_USUAL_ENTITY_TYPES) for tag in distinct_tags)
+
+
+def explain_lack_of_outside_tag(tags: Sequence[str], label_column: str) -> str:
+    """Return the message for such tags. `label_column` is what `--label-column` calls their column."""
+    return (
+        f"its tags ({join_names(map(repr, filter(None, tags)), 4)}) include no O, so they may not be entities. "
+        f"Read them as classes with --task pos --label-column {shlex.quote(label_column)} or, if they are entities, "
+        "name the task ner."
+    )
 
 
 def explain_invalid_entity_tags(tags: Sequence[str], invalid_tags: Sequence[str], other_remedy: str = "") -> str:

@@ -7,13 +7,15 @@ CoNLL-U has its own reader, in `treebanks.py`.
 import re
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from probestore.common.spellings import find_column
+from probestore.common.text_columns import text_array
 from probestore.extract.corpora.detection.grid import Grid
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
 from probestore.extract.corpora.readers import conll_lines
@@ -21,8 +23,11 @@ from probestore.extract.corpora.readers.conll_lines import is_known_tag, is_sent
 from probestore.extract.corpora.readers.headerless import parse_word_grid
 from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import build_line_error, read_lines
+from probestore.store.records import stored_label_name
 
 _XML_TAG = re.compile(r"</?[A-Za-z][^<>\t]*>")
+_LABELLING_COMMENT = re.compile(r"#\s*(?P<key>\w[\w.-]*)\s*=\s*(?P<value>\S.*)")  # Such as `# intent = alarm/set`.
+_MAX_COMMENT_KEYS = 500
 _MIN_ROWS_TO_UNQUOTE = 5
 
 
@@ -92,6 +97,7 @@ def read_conll(path: Path, request: ReadRequest) -> ParsedText:
     line_numbers = array("q")
     sentence_starts = array("b")
     document_starts = []
+    comments: dict[str, dict[int, str]] = {}  # By key, and then by the position of the next word.
     skipped_count = 0
     is_in_sentence = False
     for number, line in islice(enumerate(read_lines(path, encoding), 1), heading.line_count, None):
@@ -102,7 +108,11 @@ def read_conll(path: Path, request: ReadRequest) -> ParsedText:
             if conll_lines.is_document_mark(line):
                 document_starts.append(len(line_numbers))
         elif not is_in_sentence and line_format.is_comment(line):
-            skipped_count += 1
+            comment = _LABELLING_COMMENT.fullmatch(line.strip())
+            if comment and (comment["key"] in comments or len(comments) < _MAX_COMMENT_KEYS):
+                comments.setdefault(comment["key"], {})[len(line_numbers)] = comment["value"]
+            else:
+                skipped_count += 1
         else:
             cells = line_format.split_word_line(line)
             if cells is None:
@@ -117,8 +127,21 @@ def read_conll(path: Path, request: ReadRequest) -> ParsedText:
 
     columns = [_unquote_column(column) for column in columns]
     grid = Grid(path, columns, line_numbers, np.array(sentence_starts, bool), heading.header_positions)
-    parsed = parse_word_grid(grid, request).with_document_numbers(document_starts)
+    parsed = parse_word_grid(grid, request)
+    parsed = _add_comments(parsed, comments).with_document_numbers(document_starts)
     return replace(parsed, notes=(*heading.notes, *parsed.notes), tally={"comments and marks, skipped": skipped_count})
+
+
+def _add_comments(parsed: ParsedText, comments: Mapping[str, Mapping[int, str]]) -> ParsedText:
+    """Add a column to the sentences for each key of a `# key = value` comment, unless they have one of that name."""
+    if parsed.words is None:
+        return parsed
+    first_words = np.searchsorted(parsed.words["sentence"], parsed.sentences["sentence"]).tolist()
+    columns = {}
+    for key, value_by_position in comments.items():
+        if not any(find_column(table, key) for table in parsed.tables):
+            columns[stored_label_name(key)] = text_array([value_by_position.get(word, "") for word in first_words])
+    return replace(parsed, sentences=parsed.sentences.assign(**columns))
 
 
 def _detect_line_format(path: Path, first_lines: Sequence[str], declared_names: Sequence[str]) -> _LineFormat:
@@ -154,6 +177,12 @@ def _unquote_column(column: list[str]) -> list[str]:
 
 
 def _explain_malformed_line(line: str, width: int) -> str:
+    cells = [cell.strip() for cell in line.split("\t")]
+    if len(cells) == width and "" in cells:
+        return (
+            f"column {cells.index('') + 1} is empty in {line.strip()[:60]!r}, so a word or a label is missing. "
+            "Fill it in, or delete the line."
+        )
     return (
         f"expected a word and its labels in {width} columns, but found {line.strip()[:60]!r}. "
         "Separate each word from its labels with a tab or spaces, and end each sentence with a blank line."

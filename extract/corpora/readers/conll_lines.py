@@ -17,6 +17,8 @@ from probestore.extract.corpora.text_files import format_excerpt, read_lines
 
 _LINES_TO_SNIFF = 2000
 _MAX_TITLE_LINES = 3
+_MIN_WORDS_UNDER_TITLE = 3
+_END_OF_TITLE = re.compile(r"[^\W\d_][a-zà-ÿ]{2,}|(19|20)\d\d")
 _LINES_TO_SEARCH_FOR_HEADER = 5
 _MAX_TAGGED_WORD_FIELDS = 5  # A line with more may be a sentence that happens to contain a word such as "O" or "part".
 _MIN_SHARE_OF_REGULAR_ROWS = 0.9
@@ -128,7 +130,7 @@ def find_heading(
     declared_names
         The names that `--columns` gave, which a header may repeat.
     """
-    line_count = _count_title_lines(lines, width, known_labels)
+    line_count = _count_title_lines(lines, width, known_labels) or int(_is_title_above_words(lines))
     header_positions = {}
     for number, line in enumerate(lines[:_LINES_TO_SEARCH_FOR_HEADER], 1):
         fields = split_fields(line)
@@ -155,6 +157,21 @@ def _count_title_lines(lines: Sequence[str], width: int, known_labels: Collectio
         if is_sentence_break(line) or line[0] == "#" or _is_word_line(line, width, known_labels, file_has_tabs):
             return 0
     return 0
+
+
+def _is_title_above_words(lines: Sequence[str]) -> bool:
+    """Return whether the first line is a title with no blank line under it, such as `Second draft`.
+
+    It then ends in an ordinary word or a year, where every other line ends in a tag in capitals.
+    """
+    if not lines or is_sentence_break(lines[0]) or lines[0].startswith("#"):
+        return False
+    title = split_fields(lines[0])
+    tags = [row[-1] for row in split_word_lines(lines[1:])]
+    if len(title) < 2 or len(tags) < _MIN_WORDS_UNDER_TITLE or not _END_OF_TITLE.fullmatch(title[-1]):
+        return False
+    is_tag = title[-1].upper() in tags or any(map(is_known_tag, title[1:]))
+    return not is_tag and all(tag == tag.upper() and not tag.isdigit() for tag in tags)
 
 
 def _is_header(fields: Sequence[str], width: int, known_labels: Collection[str], declared_names: Sequence[str]) -> bool:

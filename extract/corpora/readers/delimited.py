@@ -50,6 +50,15 @@ def has_header(lines: Sequence[str], header_names: Collection[str]) -> bool:
     return False
 
 
+def sniff_rows(lines: Sequence[str]) -> list[list[str]]:
+    """Return the cells of a file's first lines, under the separator that gives most of them the same width."""
+    first_lines = list(lines[:_LINES_TO_SNIFF])
+    separator = _detect_separator(first_lines, header_names=())
+    if separator == "\t":  # Its quotation marks are likely to be text.
+        return [to_cell_text(line.split("\t")) for line in first_lines if line.strip()]
+    return to_cell_text(_split_leniently(first_lines, separator))
+
+
 def read_rows(
     path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None, declared_width: int = 0
 ) -> tuple[list[Row], tuple[str, ...]]:
@@ -155,10 +164,13 @@ def _parse(path: Path, encoding: str, separator: str, literal_quotes: bool) -> l
 
 
 def _strip_after_closing_quotes(lines: Iterable[str]) -> Iterator[str]:
-    """Remove the spaces between a quotation mark and the end of its line, which the strict parser would refuse."""
+    """Remove the spaces between a closing quotation mark and the end of its line, which the strict parser refuses."""
     for line in lines:
         stripped = line.rstrip(" \n")
-        yield stripped + "\n" if stripped.endswith('"') else line
+        # Within a field, quotation marks come in twos. Only an empty field both ends in two and is closed by them.
+        quote_count = len(stripped) - len(stripped.rstrip('"'))
+        is_closed = quote_count % 2 or (quote_count == 2 and stripped[-3:-2] in tuple(_SEPARATORS))
+        yield stripped + "\n" if is_closed else line
 
 
 def _quotes_merge_rows(path: Path, csv_rows: list[Row], literal_rows: list[Row], separator: str) -> bool:

@@ -1,17 +1,18 @@
 """Work out from file names which files in a folder are data, which split and language each is, and which go together.
 
 Files go together as shards of one file (`train-00000-of-00002.parquet`), or as a file of words beside a file of their
-labels (`test.word` and `test.label`). `sources.py` uses this to decide what to read.
+labels (`test.word` and `test.label`). `folders.py` uses this to decide what to read.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from pathlib import Path
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.language_codes import iso_code
-from probestore.core.resources.names import SPLIT_NAMES, strip_compression
+from probestore.core.resources.names import EVALUATION_NAMES, SPLIT_NAMES, find_split_of_evaluation, strip_compression
 from probestore.extract.corpora.readers import conll_lines
 from probestore.extract.corpora.text_files import get_extension
 
@@ -108,13 +109,16 @@ def has_data_name(path: Path) -> bool:
     return bool(ending in SPLIT_NAMES or iso_code(ending) or find_labels_file(path))
 
 
-def find_data_files(folder: Path) -> list[DataFile]:
-    """Return the data files directly in `folder`, sorted by path. A file of labels is left to its file of words."""
+def find_data_files(folder: Path, is_chosen: Callable[[Path], bool] = lambda path: True) -> list[DataFile]:
+    """Return the data files directly in `folder`, sorted by path. A file of labels is left to its file of words.
+
+    `is_chosen` says whether a file matches the user's glob, if they gave one.
+    """
     plain_paths = []
     compressed_paths = []
     unrecognised_paths = []
     for path in sorted(folder.iterdir()):
-        if not path.is_file() or _has_non_data_name(path) or find_words_file(path):
+        if not path.is_file() or not is_chosen(path) or _has_non_data_name(path) or find_words_file(path):
             continue
         if not has_data_name(path):
             unrecognised_paths.append(path)
@@ -134,7 +138,7 @@ def find_data_files(folder: Path) -> list[DataFile]:
         covered_splits = {_guess_split(file) for file in files}
         if covered_splits != {None}:
             files += [file for file in fallback_files if _guess_split(file) not in covered_splits]
-    return sorted(_apply_guessed_splits(files), key=lambda file: file.paths)
+    return sorted(_place_evaluation_file(_apply_guessed_splits(files)), key=lambda file: file.paths)
 
 
 def _holds_tagged_words(path: Path) -> bool:
@@ -190,6 +194,24 @@ def _apply_guessed_splits(files: Sequence[DataFile]) -> list[DataFile]:
             file = replace(file, split=split)
         updated_files.append(file)
     return updated_files
+
+
+def _place_evaluation_file(files: list[DataFile]) -> list[DataFile]:
+    """Give a file such as `news_eval.csv` the split that the others lack, if they name splits."""
+    splits = {file.split for file in files} - {None}
+    placed = []
+    for file in files:
+        is_evaluation = any(part in EVALUATION_NAMES for part in re.split(r"[\W_]", file.name.lower()))
+        if splits and is_evaluation and not file.split:
+            file = replace(file, split=find_split_of_evaluation(splits))
+        placed.append(file)
+    return placed
+
+
+def are_versions_of_one_file(files: Sequence[DataFile]) -> bool:
+    """Return whether a split's file has another's name with an addition, as `test_fixed.csv` has that of `test.csv`."""
+    stems = [Path(file.name).stem for file in files if file.split and Path(file.name).suffix in _DATA_EXTENSIONS]
+    return any(re.match(rf"{re.escape(stem)}($|[\W_])", other) for stem, other in permutations(stems, 2))
 
 
 def infer_languages(files: Sequence[DataFile]) -> list[str]:

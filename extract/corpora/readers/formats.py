@@ -3,23 +3,30 @@
 To support a new format, write a reader that returns a `ParsedText`, and add a condition for it to `read_file` or
 `_read_text_file`. The first condition that holds decides.
 
-`request.settings` are the user's settings. Their `columns` are the names that `--columns` *declares* for a file with no
+`request.settings` are the user's settings. Their `columns` are the names that `--columns` *declares* in place of a
 header. `request.unit` is "word" if the command needs vectors only for words.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from probestore.common.errors import ProbestoreError
+from probestore.common.spellings import find_column
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.detection import headers
+from probestore.extract.corpora.detection.grid import Grid
+from probestore.extract.corpora.detection.target_words import find_target_columns
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
 from probestore.extract.corpora.readers import (
     conll,
     conll_lines,
     delimited,
     headerless,
+    other_formats,
     sentence_lines,
     tables,
     text_tables,
@@ -35,17 +42,45 @@ def read_file(path: Path, request: ReadRequest) -> ParsedText:
     labels_path = find_labels_file(path)  # Such as `test.label` beside `test.word`.
     if labels_path:
         return sentence_lines.read_words_and_labels(path, labels_path, request)
-    if get_extension(path) in TABLE_EXTENSIONS:
+    other_formats.refuse_by_extension(path)
+    extension = get_extension(path)
+    if extension in (*tables.SELF_DESCRIBING_EXTENSIONS, ".xlsx"):
         return _read_table(path, request)
-    return _read_text_file(path, request)
+
+    settings = request.settings
+    first_lines = conll_lines.read_first_lines(path, settings.encoding)
+    other_formats.refuse_by_content(path, first_lines, settings.columns)
+    guessed_names = [] if settings.columns or settings.text_column else _guess_target_columns(path, first_lines)
+    if guessed_names:
+        parsed = _read_table(path, replace(request, settings=settings.model_copy(update={"columns": guessed_names})))
+        return replace(
+            parsed, layout=f"{headerless.describe_columns(guessed_names)}, guessed (--columns overrides this)"
+        )
+    if extension in TABLE_EXTENSIONS:
+        return _read_table(path, request)
+    return _read_text_file(path, first_lines, request)
 
 
-def _read_text_file(path: Path, request: ReadRequest) -> ParsedText:
+def _guess_target_columns(path: Path, first_lines: Sequence[str]) -> list[str]:
+    """Return names for the columns of a table of target words that has no header, or none for any other file.
+
+    A word that stands at its index in row after row cannot be chance, so this guess is safe to act on.
+    """
+    rows = delimited.sniff_rows(first_lines)
+    width = conll_lines.find_usual_width(rows)
+    rows = [row for row in rows if len(row) == width and any(row[1:])]
+    grid = Grid.from_rows(path, rows, np.arange(len(rows)) == 0)
+    found = find_target_columns(grid.columns)
+    # A table with more columns may have several of labels, and one with a header names its own.
+    if not found or width > len(found) + 1 or find_column([rows[0][found.text]], *headers.TEXT):
+        return []
+    return grid.suggest_names()
+
+
+def _read_text_file(path: Path, first_lines: Sequence[str], request: ReadRequest) -> ParsedText:
     """Read a file whose extension does not settle its format, such as `.txt`, `.tsv` or `.conll`."""
     settings = request.settings
     extension = get_extension(path)
-    first_lines = conll_lines.read_first_lines(path, settings.encoding)
-
     if settings.columns and _declares_a_table(settings.columns, first_lines):
         return _read_table(path, request)
     if not settings.columns and treebanks.is_treebank(first_lines):
@@ -79,23 +114,36 @@ def _has_table_header(first_lines: Sequence[str], settings: CorpusSettings, look
     """Return whether the file has a header that names a column of sentence ids or of text."""
     header_names = ["sentence_id", "sent_id"]
     if not looks_like_conll:  # In a CoNLL file, "text" or "sentence" may just be one of the first words.
-        header_names += [settings.text_column] if settings.text_column else headers.TEXT
+        header_names += _list_named_columns(settings.text_column) or [*headers.TEXT, *chain(*headers.PAIRS)]
     return delimited.has_header(first_lines, header_names)
+
+
+def _list_named_columns(*settings: str | None) -> list[str]:
+    """Return each name that settings such as `premise,hypothesis` may stand for."""
+    names = []
+    for setting in filter(None, settings):
+        names += [setting, *setting.split(",")]
+    return names
+
+
+def list_header_names(settings: CorpusSettings) -> list[str]:
+    """Return the column names that show a row to be a table's header."""
+    return [*headers.KNOWN_NAMES, *_list_named_columns(settings.text_column, settings.label_column)]
 
 
 def _read_table(path: Path, request: ReadRequest) -> ParsedText:
     """Read a table whose columns are named by its header or by `--columns`."""
     settings = request.settings
-    header_names = list(headers.KNOWN_NAMES)
-    header_names += [name for name in (settings.text_column, settings.label_column) if name]
+    header_names = list_header_names(settings)
     if not settings.columns:
-        table = tables.read_table(path, settings.encoding, header_names, settings.literal_quotes)
+        table = tables.read_table(path, settings, header_names)
         parsed = text_tables.parse_table(table, path, request)
         return replace(parsed, notes=(*table.notes, *parsed.notes))
 
     if get_extension(path) in tables.SELF_DESCRIBING_EXTENSIONS:
         raise ProbestoreError(f"{path} names its own columns. Leave out --columns; --text-column picks among them.")
-    grid, notes = tables.read_grid(path, settings.encoding, settings.columns, header_names, settings.literal_quotes)
+    grid, notes = tables.read_grid(path, settings, header_names)
     if not grid.line_numbers:
         return build_empty_text()
-    return replace(headerless.parse_declared_grid(grid, request), notes=notes)
+    parsed = headerless.parse_declared_grid(grid, request)
+    return replace(parsed, notes=(*notes, *parsed.notes))

@@ -14,7 +14,6 @@ from probestore.extract.corpora.columns import (
     Columns,
     Table,
     find_block_starts,
-    holds_lists,
     read_dataset_columns,
     to_cell_text,
 )
@@ -35,8 +34,8 @@ def convert_to_table(data: Any, origin: str) -> Table:
     for name, cells in all_columns.items():
         columns[name] = [cells[row] for row in filled_rows]
 
-    # A DataFrame that was read from a CSV file has its lists as text.
-    text_columns = {name: cells for name, cells in columns.items() if not holds_lists(cells)}
+    # A DataFrame that was read from a CSV file has its lists and objects as text.
+    text_columns = {name: cells for name, cells in columns.items() if all(isinstance(cell, str) for cell in cells)}
     columns |= parse_list_columns(text_columns, origin, (filled_rows + 1).tolist())
     return Table(columns, find_block_starts(filled_rows))
 
@@ -59,6 +58,8 @@ def _to_built_in(value: Any) -> Any:
     """Turn arrays and tuples into lists, NumPy's scalars into Python's, and `pd.NA` into None, at any depth."""
     if isinstance(value, np.ndarray | np.generic | pd.Series):
         value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _to_built_in(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         items = list(value)
         for index, item in enumerate(items):

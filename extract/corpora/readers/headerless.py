@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, warn
 from probestore.core.resources.names import SKIP_COLUMN
-from probestore.extract.corpora.columns import Table
+from probestore.extract.corpora.columns import Columns, Table
 from probestore.extract.corpora.detection.column_kinds import holds_integers
 from probestore.extract.corpora.detection.grid import Grid
-from probestore.extract.corpora.detection.guessing import guess_column_names
+from probestore.extract.corpora.detection.guessing import guess_column_names, labels_sentences
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.extract.corpora.readers import text_tables
+from probestore.extract.corpora.readers.list_cells import parse_list_columns
 from probestore.extract.corpora.request import ReadRequest
 
 _LABEL_COLUMNS = ("pos", "ner", "topic", "label")
@@ -45,15 +46,19 @@ def parse_declared_grid(grid: Grid, request: ReadRequest) -> ParsedText:
     names = request.settings.columns
     if len(names) != len(grid.columns):
         raise grid.build_error(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
-    columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP_COLUMN}
+    columns: Columns = {
+        name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP_COLUMN
+    }
     if any(_may_start_with_header(columns[name]) for name in _LABEL_COLUMNS if name in columns):
         warn(f"{grid.origin}: the first row's label occurs in no other row. If that is a header, delete it.")
 
+    if "word" not in columns:
+        columns = parse_list_columns(columns, grid.origin, grid.line_numbers)
     block_starts = grid.block_starts
     if "word" in columns and "index" in columns and holds_integers(columns["index"]):
         block_starts = _find_starts_from_word_numbers(columns.pop("index"), block_starts)
     parsed = text_tables.parse_table(Table(columns, block_starts, is_declared=True), grid.origin, request)
-    return replace(parsed, layout=f"{_describe_columns(names)}, as declared")
+    return replace(parsed, layout=f"{describe_columns(names)}, as declared")
 
 
 def _may_start_with_header(labels: Sequence[str]) -> bool:
@@ -78,15 +83,19 @@ def _parse_guessed_grid(grid: Grid, request: ReadRequest) -> ParsedText:
     # Where there is a choice, each column after the words is also kept by its number, for `--label-column` or `--task`.
     label_column = request.settings.label_column
     later_columns = range(word_column + 1, len(names))
-    if len(later_columns) > 1 or label_column:
-        for index in later_columns:
-            labels[f"column{index + 1}"] = grid.columns[index]
-    parsed = build_parsed_text({}, {"sentence": np.cumsum(sentence_starts) - 1, "text": words, **labels})
+    sentence_labels = {}
+    for index in later_columns:
+        column = grid.columns[index]
+        if labels_sentences(grid, index) and request.unit != "word":
+            sentence_labels[f"column{index + 1}"] = [column[row] for row in np.flatnonzero(sentence_starts)]
+        elif len(later_columns) > 1 or label_column:
+            labels[f"column{index + 1}"] = column
+    parsed = build_parsed_text(sentence_labels, {"sentence": np.cumsum(sentence_starts) - 1, "text": words, **labels})
 
     for number in range(1, len(names) + 1):
         if label_column in (str(number), f"column{number}"):
             names[number - 1] = "labels"
-    return replace(parsed, layout=f"{_describe_columns(names)}, guessed (--columns overrides this)", notes=notes)
+    return replace(parsed, layout=f"{describe_columns(names)}, guessed (--columns overrides this)", notes=notes)
 
 
 def _compute_steps(numbers: Sequence[str]) -> NDArray[Any]:
@@ -110,7 +119,7 @@ def _find_starts_from_word_numbers(numbers: Sequence[str], block_starts: NDArray
     return restarts | block_starts
 
 
-def _describe_columns(names: Sequence[str]) -> str:
+def describe_columns(names: Sequence[str]) -> str:
     """Return text such as "columns 1 word, 2 unused, 3 ner"."""
     parts = []
     for number, name in enumerate(names, 1):

@@ -1,4 +1,4 @@
-"""Parse lists that were saved as text in a table's cells, such as `['Boats', 'leave']` in a CSV file.
+"""Parse lists and objects that were saved as text in a table's cells, such as `['Boats', 'leave']` in a CSV file.
 
 pandas and `datasets` write them in Python's, NumPy's or JSON's notation.
 """
@@ -8,6 +8,8 @@ import json
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from probestore.common.spellings import find_column
 from probestore.extract.corpora.columns import Columns, to_cell_text
@@ -28,7 +30,10 @@ def parse_list_columns(columns: Columns, origin: object, line_numbers: Sequence[
     """
     parsed_columns = dict(columns)
     for name, cells in columns.items():
-        if not _looks_like_lists(cells):
+        if _mostly_start_with(cells, ("{'", '{"', "[{", "[[", "[(")):
+            parsed_columns[name] = [_parse_nested(cell) for cell in cells]
+            continue
+        if not _mostly_start_with(cells, ("[",)):
             continue
         lists = [_parse_list(cell) for cell in cells]
         if None not in lists:
@@ -40,16 +45,30 @@ def parse_list_columns(columns: Columns, origin: object, line_numbers: Sequence[
     return parsed_columns
 
 
-def _looks_like_lists(cells: Sequence[str]) -> bool:
-    """Return whether most of the cells that are not empty start with a bracket."""
-    filled_cells = [cell for cell in cells if cell]
-    return 2 * sum(cell[0] == "[" for cell in filled_cells) > len(filled_cells)
+def _mostly_start_with(cells: Sequence[str], openings: tuple[str, ...]) -> bool:
+    """Return whether most of the cells that hold something start in one of these ways."""
+    filled_cells = [cell for cell in cells if cell not in ("", "[]", "{}")] or [cell for cell in cells if cell]
+    return 2 * sum(cell.startswith(openings) for cell in filled_cells) > len(filled_cells)
 
 
-def _parse_list(cell: str) -> list[str] | None:
-    """Return the items of a list in a cell, or None if it holds something else. An empty cell is an empty list."""
+def _parse_nested(cell: str) -> Any:
+    """Return the object, or the list of objects or lists, that a cell spells. Any other cell is returned as it is."""
+    if not cell.startswith(("{", "[")):
+        return cell
+    for parse in (json.loads, ast.literal_eval):
+        with (
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            # Going through JSON turns Python's tuples into lists.
+            return to_cell_text(json.loads(json.dumps(parse(cell))))
+    return cell
+
+
+def _parse_list(cell: str) -> list[str] | str | None:
+    """Return the items of a list in a cell, or None if it holds something else. An empty cell stays empty."""
     if not cell:
-        return []
+        return cell
     if cell[0] != "[" or cell[-1] != "]":
         return None
     try:

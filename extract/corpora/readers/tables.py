@@ -5,6 +5,7 @@ rows fit it. Throughout, `header_names` are the column names that show a row to 
 decided later, in `text_tables.py`.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -16,16 +17,24 @@ from numpy.typing import NDArray
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, warn
 from probestore.common.spellings import header_key
+from probestore.core.resources.names import SKIP_COLUMN
+from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.columns import Table
-from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE
+from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE, could_be_a_name, is_number
 from probestore.extract.corpora.detection.grid import Grid
-from probestore.extract.corpora.readers import delimited, table_formats
+from probestore.extract.corpora.readers import delimited, table_formats, workbooks
 from probestore.extract.corpora.readers.delimited import ROWS_TO_SEARCH_FOR_HEADER, count_header_names
 from probestore.extract.corpora.readers.list_cells import parse_list_columns
 from probestore.extract.corpora.text_files import build_line_error, format_excerpt, get_extension
+from probestore.store.records import SECOND_TEXT
 
 SELF_DESCRIBING_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".parquet")  # These formats name their own columns.
 _MAX_TITLE_ROWS = 3  # Above a table that has no header.
+_NOT_LABELS = ("word", "text", SECOND_TEXT, "target", SKIP_COLUMN)  # Among the names that `--columns` takes.
+# What a header's cell often has and a text seldom, as in `sw_review` or `Tweet text`.
+_TYPICAL_NAME = re.compile(
+    r"[a-z]_[a-z]|^(\w+ )?(text|sentence|review|tweet|label|sentiment|category)s?$", re.IGNORECASE
+)
 
 Notes = tuple[str, ...]  # What a reader skipped or changed, to tell the user.
 
@@ -47,27 +56,27 @@ class _FilledRow(NamedTuple):
         return self.cells[index] if index < len(self.cells) else ""
 
 
-def read_table(path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None = None) -> Table:
-    """Read a table that names its own columns. `literal_quotes` is the user's setting, or None to detect it."""
+def read_table(path: Path, settings: CorpusSettings, header_names: Collection[str]) -> Table:
+    """Read a table that names its own columns. `settings` are the user's, such as the encoding."""
+    encoding = settings.encoding
     extension = get_extension(path)
     if extension == ".parquet":
         return Table(table_formats.read_parquet(path))
     if extension in SELF_DESCRIBING_EXTENSIONS:
         return Table(table_formats.read_json(path, encoding))
-    rows, notes = _read_filled_rows(path, encoding, header_names, literal_quotes)
+    rows, notes = _read_filled_rows(path, settings, header_names)
     if not rows:
         return Table({})
     return _build_table(path, rows, header_names, notes)
 
 
-def read_grid(
-    path: Path, encoding: str, declared_names: Sequence[str], header_names: Collection[str], literal_quotes: bool | None
-) -> tuple[Grid, Notes]:
-    """Read a table whose columns `--columns` names. If it has a title or a header after all, they are skipped.
+def read_grid(path: Path, settings: CorpusSettings, header_names: Collection[str]) -> tuple[Grid, Notes]:
+    """Read a table whose columns `--columns` names. Any title or header is skipped.
 
     A `Grid` holds the cells by column, without names.
     """
-    all_rows, notes = _read_filled_rows(path, encoding, [], literal_quotes, len(declared_names))
+    declared_names = settings.columns
+    all_rows, notes = _read_filled_rows(path, settings, [], len(declared_names))
     skipped_count = _count_title_rows(all_rows, len(declared_names))
     if all_rows and _starts_with_header(all_rows[skipped_count:], declared_names, header_names):
         skipped_count += 1
@@ -83,13 +92,16 @@ def read_grid(
 
 
 def _read_filled_rows(
-    path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None, declared_width: int = 0
+    path: Path, settings: CorpusSettings, header_names: Collection[str], declared_width: int = 0
 ) -> tuple[list[_FilledRow], Notes]:
     """Return the rows of a sheet or a delimited file that are not empty."""
+    notes: Notes = ()
     if get_extension(path) == ".xlsx":
-        rows, notes = table_formats.read_sheet_rows(path, header_names)
+        rows = workbooks.read_sheet_rows(path, header_names, settings.sheet)
     else:
-        rows, notes = delimited.read_rows(path, encoding, header_names, literal_quotes, declared_width)
+        rows, notes = delimited.read_rows(
+            path, settings.encoding, header_names, settings.literal_quotes, declared_width
+        )
     filled_rows = []
     follows_empty_row = False
     for row in rows:
@@ -142,19 +154,33 @@ def _starts_with_header(
 ) -> bool:
     """Return whether the first row is a header.
 
-    A header has two cells that are known names of columns. One such cell is enough if it heads a column of labels and
-    does not recur in that column, as `label` above `sport` and `travel`.
+    A header has two cells that are known names of columns. Otherwise it shows above a column of labels, by a cell that
+    does not recur there and that the labels below are unlike.
     """
     first_cells = rows[0].cells[: len(declared_names)]
     names = [*declared_names, *header_names]
     name_positions = [index for index, cell in enumerate(first_cells) if count_header_names([[cell]], names)]
     if len(name_positions) >= min(2, len(declared_names)):
         return True
-    for index in name_positions:
-        holds_labels = declared_names[index] not in ("word", "text")
-        if holds_labels and all(row.get_cell(index) != first_cells[index] for row in rows[1:]):
+    is_table_of_texts = "word" not in declared_names
+    could_be_header = is_table_of_texts and all(map(could_be_a_name, first_cells))
+    has_typical_name = any(_TYPICAL_NAME.search(cell) for cell in first_cells)
+    for index, cell in enumerate(first_cells):
+        labels = Counter(row.get_cell(index) for row in rows[1:])
+        if declared_names[index] in _NOT_LABELS or not cell or cell in labels:
+            continue
+        if index in name_positions:
+            return True
+        if could_be_header and labels and (has_typical_name or _is_unlike(cell, labels)):
             return True
     return False
+
+
+def _is_unlike(cell: str, labels: Counter[str]) -> bool:
+    """Return whether `cell` is the only one in its column that is no number, or the only one that occurs just once."""
+    if all(map(is_number, labels)):
+        return not is_number(cell)
+    return len(labels) > 1 and min(labels.values()) > 1
 
 
 def _find_grid_width(rows: Sequence[_FilledRow], declared_width: int) -> int:

@@ -3,7 +3,8 @@
 Each syntactic word becomes a row. A multiword token, such as French `du` for the words `de` and `le`, has a line of its
 own with a range for its ID (`3-4`). The column `as_written` keeps the sentence's real spelling and spacing for the
 model: a token's first word gets the whole token, and its other words get "". Each `key=value` feature or comment
-becomes a column of labels, and so does each field but ID, FORM, DEPS and MISC.
+becomes a column of labels, and so does each field but ID, FORM, DEPS and MISC. A key in MISC gets the ending `_misc` if
+a field or a feature has its name.
 """
 
 import re
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
+from probestore.common.spellings import find_column
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.extract.corpora.readers import conll_lines
@@ -151,6 +153,7 @@ class _TreebankParser:
         self._as_written: list[str] = []
         self._sentence_numbers = array("q")
         self._word_labels = _SparseColumns()
+        self._misc_labels = _SparseColumns()
         # What is known of the sentences and the file.
         self._comments = _SparseColumns()
         self._tree_faults: dict[int, str] = {}
@@ -196,6 +199,9 @@ class _TreebankParser:
         self._end_sentence()
         words = {"sentence": self._sentence_numbers, "text": self._forms, AS_WRITTEN: self._as_written}
         labels = self._word_labels.to_lists(len(self._forms))
+        taken_names = list(labels)
+        for name, values in self._misc_labels.to_lists(len(self._forms)).items():
+            labels[f"{name}_misc" if find_column(taken_names, name) else name] = values
         parsed = build_parsed_text(self._comments.to_lists(self._sentence_count), words | labels)
         tally = {
             "multiword tokens, run whole": self._multiword_token_count,
@@ -239,6 +245,8 @@ class _TreebankParser:
 
         for name, value in _iterate_labels(fields):
             self._word_labels.set_cell(name, len(self._forms), sys.intern(value))
+        for name, value in _iterate_features(fields.get("misc", "")):
+            self._misc_labels.set_cell(name, len(self._forms), sys.intern(value))
         self._sentence_numbers.append(sentence_number)
         self._forms.append(fields["form"])
         if self._open_token:
@@ -292,11 +300,16 @@ def _spell_with_spacing(fields: Fields) -> str:
 
 
 def _iterate_labels(fields: Fields) -> Iterator[tuple[str, str]]:
-    """Yield the column name and the value of each label that a word has: its fields, and each `key=value` in them."""
+    """Yield the column name and the value of each label that a word has: its fields but MISC, and its features."""
     for name, value in fields.items():
         if name not in _NON_LABEL_FIELDS and value != "_":
             yield _name_field_column(name), value
-    for feature in f"{fields.get('feats', '')}|{fields.get('misc', '')}".split("|"):
+    yield from _iterate_features(fields.get("feats", ""))
+
+
+def _iterate_features(field: str) -> Iterator[tuple[str, str]]:
+    """Yield the column name and the value of each `key=value` in a field such as FEATS or MISC."""
+    for feature in field.split("|"):
         key, _, value = feature.partition("=")
         if not value:
             continue

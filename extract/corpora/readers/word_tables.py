@@ -20,17 +20,21 @@ from probestore.extract.corpora.columns import Columns, Table, holds_lists
 from probestore.extract.corpora.detection import headers
 from probestore.extract.corpora.detection.headers import Roles
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
+from probestore.extract.corpora.readers.objects import holds_nested_values
 from probestore.extract.corpora.request import ReadRequest
 
 
-def parse_word_lists(columns: Columns, word_column: str, origin: object, request: ReadRequest) -> ParsedText:
+def parse_word_lists(
+    columns: Columns, word_column: str, origin: object, request: ReadRequest, text_column: str | None = None
+) -> ParsedText:
     """Parse a table that has a sentence on each row, as a list of words in `word_column`.
 
     The other columns of lists are the words' labels, and the remaining columns describe the sentences.
+    `text_column` has the sentences as they are written, if its name does not show that.
     """
     word_lists = columns[word_column]
     for row, words in enumerate(word_lists):
-        if words and (not isinstance(words, list) or holds_lists(words)):
+        if words and (not isinstance(words, list) or holds_nested_values([words])):
             raise ProbestoreError(
                 f"{origin}, row {row + 1}: '{word_column}' is not a list of words there. Make it one."
             )
@@ -40,12 +44,16 @@ def parse_word_lists(columns: Columns, word_column: str, origin: object, request
     label_lists = {}
     row_columns = {}
     for name, cells in columns.items():
+        if name != word_column and holds_nested_values(cells):
+            continue
         if not holds_lists(cells):
             row_columns[name] = [cells[row] for row in filled_rows]
         elif name != word_column:
             label_lists[name] = cells
     labels, word_roles = _flatten_labels(label_lists, lengths, origin, request)
-    sentences, sentence_roles = headers.name_sentence_columns(row_columns, find_column(row_columns, *headers.TEXT))
+    text_column = text_column or find_column(row_columns, *headers.TEXT)
+    text_columns = [text_column] if text_column else []
+    sentences, sentence_roles = headers.name_sentence_columns(row_columns, text_columns, origin, request)
 
     sentence_numbers = np.repeat(np.arange(len(filled_rows)), [lengths[row] for row in filled_rows])
     word_columns = {"sentence": sentence_numbers, "text": list(chain.from_iterable(word_lists))}
@@ -67,7 +75,7 @@ def _flatten_labels(
     may use it.
     """
     labels = {name: list(map(str, chain.from_iterable(cells))) for name, cells in label_lists.items()}
-    roles = headers.find_word_roles(labels, request)
+    roles = headers.find_word_roles(labels, origin, request)
     for name, cells in label_lists.items():
         row = _find_mismatched_row(cells, lengths)
         if row is None:
@@ -88,7 +96,9 @@ def _find_mismatched_row(cells: Sequence[Any], lengths: Sequence[int]) -> int | 
     return None
 
 
-def parse_word_rows(table: Table, word_column: str, sentence_id_column: str | None, request: ReadRequest) -> ParsedText:
+def parse_word_rows(
+    table: Table, word_column: str, sentence_id_column: str | None, origin: object, request: ReadRequest
+) -> ParsedText:
     """Parse a table that has one word on each row.
 
     A sentence ends where its id, language, split or document changes. With no column of ids, an empty row ends it.
@@ -112,7 +122,7 @@ def parse_word_rows(table: Table, word_column: str, sentence_id_column: str | No
 
     non_label_columns = (word_column, sentence_id_column, *sentence_roles.values())
     labels = {name: cells for name, cells in columns.items() if name not in non_label_columns}
-    word_roles = headers.find_word_roles(labels, request)
+    word_roles = headers.find_word_roles(labels, origin, request)
     word_columns = {"sentence": np.cumsum(sentence_starts) - 1, "text": columns[word_column]}
     parsed = build_parsed_text(sentences, word_columns | headers.name_word_columns(labels, word_roles))
 

@@ -1,8 +1,9 @@
 """Take dev and test splits out of a training set, so that nothing left in train gives their answers away.
 
 Three constraints keep sentences together: translations of one sentence, duplicates of one text, and the sentences of
-one document. Sentences that constraints connect, directly or through others, form a group, and each group goes to one
-split as a whole. Groups are shuffled by a hash, so the same corpus always gives the same splits.
+one document. Pairs with the same first text, and target words with the same sentence, count as duplicates. Sentences
+that constraints connect, directly or through others, form a group, and each group goes to one split as a whole. Groups
+are shuffled by a hash, so the same corpus always gives the same splits.
 
 Each of the `texts` that the functions take is a `ParsedText`: one language's tables of sentences and words.
 """
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.common.linked_rows import find_linked_groups
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.store.hashing import digest
 from probestore.store.records import documents_by_sentence, find_document_column, word_types
@@ -81,11 +83,11 @@ def assign_splits(texts: Sequence[ParsedText], missing_splits: Sequence[str]) ->
     table.loc[is_boilerplate, "documents"] = None
 
     dropped_constraints = []
-    groups = _find_groups(table[constraints])
+    groups = find_linked_groups(table[constraints])
     groups_needed = len(missing_splits) + 1
     while len(np.unique(groups)) < groups_needed and constraints and constraints[-1] != "translations":
         dropped_constraints.append(constraints.pop())
-        groups = _find_groups(table[constraints])
+        groups = find_linked_groups(table[constraints])
 
     split_by_group = _assign_groups(table["key"], groups, is_boilerplate, missing_splits)
     text_ends = np.cumsum([len(text_table) for text_table in tables])
@@ -135,27 +137,10 @@ def _find_boilerplate(constraints: pd.DataFrame, train_share: float) -> pd.Serie
     # documents that share text may be copies of one.
     for is_boilerplate in (no_sentences, document_counts > 2, document_counts > 1):
         relaxed = constraints.assign(documents=constraints["documents"].mask(is_boilerplate))
-        largest_group_share = np.bincount(_find_groups(relaxed)).max() / len(constraints)
+        largest_group_share = np.bincount(find_linked_groups(relaxed)).max() / len(constraints)
         if largest_group_share <= train_share:
             return is_boilerplate
     return no_sentences
-
-
-def _find_groups(constraints: pd.DataFrame) -> NDArray[np.intp]:
-    """Return each row's group number. Rows that share a value in any column are in the same group."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    # Link each row to the first row with the same value, in each column. The groups are that graph's components.
-    rows = pd.Series(np.arange(len(constraints)))
-    linked_rows = [rows.groupby(constraints[name]).transform("first").fillna(rows).astype(int) for name in constraints]
-    if not linked_rows:
-        linked_rows = [rows]
-    sources = np.tile(rows, len(linked_rows))
-    targets = np.concatenate(linked_rows)
-    graph = coo_array((np.ones(len(sources)), (sources, targets)), shape=(len(rows), len(rows)))
-    _, groups = connected_components(graph, directed=False)
-    return groups
 
 
 def _assign_groups(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, warn
 from probestore.core.resources.known_corpora import CORPORA
-from probestore.core.resources.names import SPLITS
+from probestore.core.resources.names import SCORED_SPLITS, SPLITS
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.extract.corpora.pieces import Piece, PiecesByLanguage
@@ -58,9 +58,11 @@ def arrange_splits(
         for language, new_splits in _split_trains(trains, other_trains, missing_splits).items():
             splits_by_language[language] |= new_splits
 
+    caps = {"train": settings.max_train_sentences} | dict.fromkeys(SCORED_SPLITS, settings.max_test_sentences)
     for texts in splits_by_language.values():
-        if settings.max_train_sentences and "train" in texts:
-            texts["train"] = sample_sentences(texts["train"], settings.max_train_sentences)
+        for split, parsed in texts.items():
+            if caps[split]:
+                texts[split] = sample_sentences(parsed, caps[split])
     return {language: _sort_splits(texts) for language, texts in splits_by_language.items()}
 
 
@@ -77,7 +79,7 @@ def _index_by_split(pieces: Sequence[Piece], default_split: str) -> dict[str, Pi
             earlier = pieces_by_split[split]
             both = f"{earlier.origin} and {piece.origin}"
             name = earlier.split or piece.split or "whole"
-            raise ProbestoreError(f"{both} both hold {piece.language}'s {name} split. Keep one.")
+            raise ProbestoreError(f"{both} both hold {piece.language}'s {name} split. Give --data only one of them.")
         pieces_by_split[split] = piece
     return pieces_by_split
 

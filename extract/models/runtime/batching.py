@@ -29,19 +29,26 @@ class BatchingRule(Enum):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some inputs, padded to one length. Both arrays are (input, token), and `mask` is false at the padding."""
+    """Some inputs, padded to one length. The arrays are (input, token), and `mask` is false at the padding."""
 
     ids: Indices
     mask: NDArray[np.bool_]
+    type_ids: Indices | None = None  # For pairs, which text each token is in.
 
     @classmethod
-    def from_inputs(cls, inputs: Sequence[Sequence[int]], padding_id: int) -> Self:
+    def from_inputs(
+        cls, inputs: Sequence[Sequence[int]], padding_id: int, type_ids: Sequence[Sequence[int]] = ()
+    ) -> Self:
         """Pad inputs into a batch. Padding goes on the right, so that a token's position does not depend on it."""
         lengths = np.array([len(ids) for ids in inputs])
         mask = np.arange(lengths.max()) < lengths[:, None]
         ids = np.full(mask.shape, padding_id, np.int64)
         ids[mask] = np.concatenate(inputs)
-        return cls(ids, mask)
+        if not type_ids:
+            return cls(ids, mask)
+        padded_type_ids = np.zeros(mask.shape, np.int64)
+        padded_type_ids[mask] = np.concatenate(type_ids)
+        return cls(ids, mask, padded_type_ids)
 
 
 def divide_into_batches(lengths: Indices, max_tokens: int, device_type: str, rule: BatchingRule) -> Iterator[Indices]:

@@ -57,7 +57,7 @@ class BiLstmEncoder(Encoder):
 
     def prepare(self, block: Block) -> PreparedBlock:
         """Split each sentence into words at its spaces, and cut it to the length limit."""
-        sentences = [text.split()[: MODEL_INFO.limit] for text in block.sentences]
+        sentences = [text.split()[: MODEL_INFO.limit] for text in block.whole_texts]
         empty_rows = [row for row, words in enumerate(sentences) if not words]
         return PreparedBlock(sentences, empty_rows, {})
 

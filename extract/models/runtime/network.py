@@ -11,6 +11,7 @@ model's output, and so have been through any final norm.
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import freeing, weights
 from probestore.extract.models.loading.meta_model import MetaModel
+from probestore.extract.models.loading.model_configs import is_decoder
 from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
@@ -142,7 +144,19 @@ class Network:
         """Call the text part on a batch in the ordinary way, and return its output. Use it inside `computing`."""
         ids = hardware.to_device(batch.ids.astype(np.int64), self.device)
         mask = hardware.to_device(batch.mask.astype(np.int64), self.device)
+        if batch.type_ids is not None and batch.type_ids.any() and self._takes_type_ids(int(batch.type_ids.max())):
+            options["token_type_ids"] = hardware.to_device(batch.type_ids, self.device)
         return self.text_part(input_ids=ids, attention_mask=mask, **options)
+
+    def _takes_type_ids(self, largest: int) -> bool:
+        """Return whether the model has embeddings that say which text of a pair a token is in.
+
+        A tokenizer may give type ids to a model that has none, such as DistilBERT. GPT-2 would look them up as words.
+        """
+        config = self.meta_model.text_config
+        if is_decoder(config) or "token_type_ids" not in signature(self.text_part.forward).parameters:
+            return False
+        return largest < getattr(config, "type_vocab_size", largest + 1)
 
     @contextmanager
     def computing(self) -> Iterator[None]:

@@ -211,7 +211,9 @@ class TransformerEncoder(Encoder):
         padded_batches = []
         for batch in batches:
             poolers.append(Pooler(windows, batch, request.poolings, self._device))
-            padded_batches.append(Batch.from_inputs([windows.ids[window] for window in batch], self._padding_id))
+            inputs = [windows.ids[window] for window in batch]
+            type_ids = [windows.type_ids[window] for window in batch] if windows.type_ids else []
+            padded_batches.append(Batch.from_inputs(inputs, self._padding_id, type_ids))
         share_of_tokens = sum(batch.mask.sum() for batch in padded_batches) / windows.lengths.sum()
         last_layer = request.layers[-1]
         for layer_states in self._network.iter_hidden_states(padded_batches, last_layer):

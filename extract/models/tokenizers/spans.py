@@ -31,10 +31,11 @@ def locate_words(block: Block) -> list[SentenceSpans]:
     """Return the text and the word positions of each sentence in a block.
 
     A block is a run of a corpus's sentences. If its `unit` is "sentence", each is a string. Otherwise each is a list of
-    words, and `written`, if the corpus has it, gives their original spelling and spacing.
+    words, and `written`, if the corpus has it, gives their original spelling and spacing. For pairs, all the first
+    texts come before all the second ones.
     """
     if block.unit == "sentence":
-        return [_split_at_spaces(text) for text in block.sentences]
+        return [_split_at_spaces(text) for text in (*block.sentences, *(block.second_texts or ()))]
     if block.written is None:
         return [_join_with_spaces(words) for words in block.sentences]
     return [_join_as_written(words, written) for words, written in zip(block.sentences, block.written, strict=True)]

@@ -2,14 +2,15 @@
 
 - A *row* is one word or one sentence of a split. A *block* is a run of rows, and its `unit` is "word" or "sentence".
 - A *window* is one model input: a sentence's subwords with the special tokens around them. For word rows, a sentence
-  that is too long is cut into several windows. For sentence rows, it is truncated.
+  that is too long is cut into several windows. For sentence rows, it is truncated. A pair of texts is
+  one sentence row, and a *target* word is a word row that has a sentence to itself.
 - A *bare marker* is a subword that is only the sign for the start of a word, such as "▁", with none of its letters.
 - An `Alignment` holds the subwords of a block's sentences end to end, and word w has `ids[start[w]:stop[w]]`.
 - The *audit* is the report on how a tokenizer treats a corpus.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
@@ -28,6 +29,7 @@ from probestore.extract.models.tokenizers.alignment import (
     align_by_offsets,
     align_without_offsets,
 )
+from probestore.extract.models.tokenizers.pair_format import Ids, PairFormat, find_run
 from probestore.extract.models.tokenizers.spans import locate_words
 
 _WORD_START_MARKERS = ("▁", "Ġ")  # SentencePiece's, and that of byte-level BPE.
@@ -45,21 +47,27 @@ class Windows:
     start: Indices
     stop: Indices
     first_piece: Indices  # `start`, or the next position if a word's first subword is a bare marker.
+    type_ids: list[tuple[int, ...]] = field(default_factory=list)  # For pairs, which text each token is in, by window.
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Join the windows of several blocks, with each block's rows after those of the one before."""
         ids: list[tuple[int, ...]] = []
+        type_ids: list[tuple[int, ...]] = []
         renumbered = []
+        has_pairs = any(part.type_ids for part in parts)
         for part in parts:
             renumbered.append(np.where(part.window == _NO_WINDOW, _NO_WINDOW, part.window + len(ids)))
             ids += part.ids
+            if has_pairs:
+                type_ids += part.type_ids or [(0,) * len(window_ids) for window_ids in part.ids]
         return cls(
             ids,
             window=np.concatenate(renumbered),
             start=np.concatenate([part.start for part in parts]),
             stop=np.concatenate([part.stop for part in parts]),
             first_piece=np.concatenate([part.first_piece for part in parts]),
+            type_ids=type_ids,
         )
 
     @cached_property
@@ -105,6 +113,11 @@ class Subwords:
         """How many subwords of text an input can hold beside its special tokens."""
         return self._limit - len(self.prefix) - len(self.suffix)
 
+    @cached_property
+    def _pair_format(self) -> PairFormat:
+        pair_format = PairFormat.from_tokenizer(self.tokenizer)
+        return pair_format.with_start_tokens(self.prefix) if self._sentence_start else pair_format
+
     def use_start_token(self, find_token: Callable[[], int]) -> None:
         """Put a causal model's text after a start token, such as BOS, and leave that token out of a sentence's vector.
 
@@ -117,7 +130,9 @@ class Subwords:
         """Tokenise a block. The result's `inputs` are its `Windows`."""
         alignment = self.align(block)
         if block.unit == "word":
-            windows = self._make_word_windows(alignment, block.rows)
+            windows = self._make_word_windows(alignment, _find_row_words(alignment, block))
+        elif block.second_texts is not None:
+            windows = self._make_pair_windows(alignment)
         else:
             windows = self._make_sentence_windows(alignment)
         return PreparedBlock(windows, windows.empty_rows, self.count_block(alignment, block))
@@ -138,14 +153,19 @@ class Subwords:
         Beside those of `token_counts.count_words`, they are the words that start with a bare marker, the sentences
         ("texts"), and the sentences that are too long for one input.
         """
-        words = block.rows if block.unit == "word" else slice(0, len(alignment.start))
-        # A sentence that straddles two blocks counts in the one where it starts.
-        starts_in_block = alignment.word_edges[:-1] >= words.start
-        sentence_lengths = np.diff(alignment.sentence_edges)[starts_in_block]
+        words = _find_row_words(alignment, block)
+        sentence_lengths = np.diff(alignment.sentence_edges)
+        room = self.max_text_tokens
+        if block.second_texts is not None:
+            sentence_lengths = sentence_lengths.reshape(2, -1).sum(axis=0)
+            room = self._limit - self._pair_format.special_count
+        elif block.unit == "word" and block.targets is None:
+            # A sentence that straddles two blocks counts in the one where it starts.
+            sentence_lengths = sentence_lengths[alignment.word_edges[:-1] >= block.rows.start]
         return token_counts.count_words(alignment, words, self.tokenizer.unk_token_id) | {
             "bare_words": int(self._starts_with_bare_marker(alignment)[words].sum()),
             "texts": len(sentence_lengths),
-            "over_limit": int((sentence_lengths > self.max_text_tokens).sum()),
+            "over_limit": int((sentence_lengths > room).sum()),
         }
 
     def count_split(self, texts: pd.Series, unit: str) -> dict[str, int]:
@@ -189,8 +209,24 @@ class Subwords:
         start = np.full_like(stop, self._sentence_start)
         return Windows(list(numbers), np.array(window), start, stop, first_piece=start)
 
-    def _make_word_windows(self, alignment: Alignment, rows: slice) -> Windows:
-        """Make the windows that hold the words in `rows`.
+    def _make_pair_windows(self, alignment: Alignment) -> Windows:
+        """Make one window for each pair. The alignment has all the first texts, and then all the second ones."""
+        texts = [ids.tolist() for ids in np.split(alignment.ids, alignment.sentence_edges[1:-1])]
+        pair_count = len(texts) // 2
+        numbers: dict[tuple[Ids, Ids], int] = {}  # By each distinct window's token ids and type ids.
+        window = np.full(pair_count, _NO_WINDOW)
+        stop = np.zeros(pair_count, np.int64)
+        for row, (first, second) in enumerate(zip(texts[:pair_count], texts[pair_count:], strict=True)):
+            ids, type_ids = self._pair_format.join(first, second, self._limit)
+            stop[row] = len(ids)
+            if first or second:
+                window[row] = numbers.setdefault((ids, type_ids), len(numbers))
+        start = np.full_like(stop, self._sentence_start)
+        all_type_ids = [type_ids for _, type_ids in numbers]
+        return Windows([ids for ids, _ in numbers], window, start, stop, first_piece=start, type_ids=all_type_ids)
+
+    def _make_word_windows(self, alignment: Alignment, rows: Indices) -> Windows:
+        """Make the windows that hold the words numbered `rows`.
 
         A long sentence is cut between words, so only a word that is longer than a whole window loses subwords.
         """
@@ -198,6 +234,8 @@ class Subwords:
         start = alignment.start
         stop = alignment.stop
         window = np.full(len(start), _NO_WINDOW)
+        is_row = np.zeros(len(start), bool)
+        is_row[rows] = True
         # For each word, what to subtract from a position in `alignment.ids` to get the position in the word's window.
         shift = np.zeros(len(start), np.int64)
         for sentence_first, sentence_end in pairwise(alignment.word_edges):
@@ -207,7 +245,7 @@ class Subwords:
                 fitting_words = int(np.searchsorted(stop[first:sentence_end], subword_limit, "right"))
                 end = first + max(1, fitting_words)
                 has_subwords = stop[end - 1] > start[first]
-                if has_subwords and first < rows.stop and end > rows.start:
+                if has_subwords and is_row[first:end].any():
                     window[first:end] = self._add_window(alignment.ids[start[first] : stop[end - 1]], numbers)
                     shift[first:end] = start[first] - len(self.prefix)
                 first = end
@@ -223,6 +261,14 @@ class Subwords:
         )
 
 
+def _find_row_words(alignment: Alignment, block: Block) -> Indices:
+    """Return the numbers, among all the words of a block's sentences, of those that belong to its rows."""
+    if block.targets is not None:
+        return alignment.word_edges[:-1] + np.array(block.targets, np.int64)
+    all_words = np.arange(len(alignment.start))
+    return all_words[block.rows] if block.unit == "word" else all_words
+
+
 def _find_special_tokens(tokenizer: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return the ids that a tokenizer puts before a text, and those that it puts after.
 
@@ -230,9 +276,8 @@ def _find_special_tokens(tokenizer: Any) -> tuple[tuple[int, ...], tuple[int, ..
     """
     text_ids = tokenizer("a", add_special_tokens=False)["input_ids"]
     all_ids = tokenizer("a", add_special_tokens=True)["input_ids"]
-    length = len(text_ids)
-    start = next(start for start in range(len(all_ids) + 1) if all_ids[start : start + length] == text_ids)
-    return tuple(all_ids[:start]), tuple(all_ids[start + length :])
+    start = find_run(all_ids, text_ids)
+    return tuple(all_ids[:start]), tuple(all_ids[start + len(text_ids) :])
 
 
 def _find_bare_marker_ids(tokenizer: Any) -> list[int]:

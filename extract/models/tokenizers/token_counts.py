@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.extract.models.tokenizers.alignment import Alignment, cumulative_edges, is_visible
+from probestore.extract.models.tokenizers.alignment import Alignment, Indices, cumulative_edges, is_visible
 
 _WORDS_AT_ONCE = 20_000
 
 _EncodeWords = Callable[[Sequence[str]], Sequence[Sequence[int]]]  # Gives the subword ids of each word by itself.
 
 
-def count_words(alignment: Alignment, words: slice, unknown_id: int | None) -> dict[str, int]:
+def count_words(alignment: Alignment, words: Indices, unknown_id: int | None) -> dict[str, int]:
     """Return counts for some of an alignment's words, under the names that they are stored by."""
     start = alignment.start[words]
     stop = alignment.stop[words]

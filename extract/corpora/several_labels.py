@@ -1,0 +1,122 @@
+"""Find the columns that give a text several labels, and turn them into *label sets* (see `common/label_sets.py`).
+
+A corpus may write them as a list, as names joined in one cell (`anger#fear`), or as a column of 0 and 1 for each. Lists
+are sets already when they come from the readers. Every choice is made for the whole corpus, since a small split may
+have no text with two labels. Each of the `tables` is one file's table of sentences, and is changed in place.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from probestore.common.errors import ProbestoreError
+from probestore.common.label_sets import are_label_sets, format_label_set, parse_label_set
+from probestore.common.messages import warn
+from probestore.core.settings.column_tasks import MOST_CLASSES
+from probestore.extract.corpora.detection.column_kinds import (
+    MIN_INDICATOR_COLUMNS,
+    could_be_a_name,
+    holds_zeros_and_ones,
+)
+from probestore.extract.corpora.label_spellings import list_class_columns
+from probestore.extract.corpora.text_files import format_excerpt
+
+_SEPARATORS = "#;|,"
+_NUMBER = re.compile(r"[+−-]?(\d+(,\d+)?|\d{1,3}([,.]\d{3})*([,.]\d+)?)")  # Such as 3,5 or 1,200.5.
+_YES = {"1", "1.0", "true", "yes", "y", "x"}
+_NO = {"0", "0.0", "false", "no", "n"}
+
+
+def settle_label_sets(tables: Sequence[pd.DataFrame], splits_joined_names: bool) -> list[str]:
+    """Turn joined names into sets, and sets that never hold two labels into plain labels. Return notes for the user."""
+    notes = []
+    for column in list_class_columns(tables):
+        tables_with_column = [table for table in tables if column in table]
+        labels = list(dict.fromkeys(chain(*(table[column].unique() for table in tables_with_column))))
+        changes = {}
+        if any(are_label_sets([label]) for label in labels):
+            changes = _simplify_lists(labels)
+        elif splits_joined_names and (separator := _find_separator(labels)):
+            changes = {label: format_label_set(_split(label, separator)) for label in labels if label}
+            notes.append(f"names that {separator!r} joins are several labels (--exact-labels keeps each cell whole)")
+        if changes:
+            for table in tables_with_column:
+                table[column] = table[column].map(changes).fillna("").astype("str")
+    return list(dict.fromkeys(notes))
+
+
+def _simplify_lists(labels: Sequence[str]) -> dict[str, str]:
+    """Map each label to a set or, if no text has two labels, to its only name. Annotation tools write lists of one."""
+    names_by_label = {label: parse_label_set(label) for label in labels if label}
+    if any(len(names) > 1 for names in names_by_label.values()):
+        return {label: format_label_set(names) for label, names in names_by_label.items()}
+    return {label: "".join(names) for label, names in names_by_label.items()}
+
+
+def _split(label: str, separator: str) -> list[str]:
+    return [name.strip() for name in label.split(separator) if name.strip()]
+
+
+def _find_separator(labels: Sequence[str]) -> str | None:
+    """Return the character that joins several labels in a cell, or None if each cell is one label.
+
+    A name such as `arts, culture` or `FOOD#PRICE` may just have that character in it. So some part must also occur in
+    another cell, and there alone or at another position, unless cells have three parts or more.
+    """
+    labels = [label for label in labels if label]
+    for separator in _SEPARATORS:
+        if all(_NUMBER.fullmatch(label) for label in labels if separator in label):  # Or no label has it at all.
+            continue
+        cells = {tuple(_split(label.casefold(), separator)) for label in labels}
+        places_by_name: dict[str, list[tuple[int, int]]] = {}  # Each cell's number of parts, and the name's position.
+        for cell in cells:
+            for position, name in enumerate(cell):
+                places_by_name.setdefault(name, []).append((len(cell), position))
+        is_free_text = 2 * sum(map(could_be_a_name, places_by_name)) < len(places_by_name)
+        if is_free_text or len(places_by_name) > MOST_CLASSES:
+            continue
+        for places in places_by_name.values():
+            if len(set(places)) > 1 or (len(places) > 1 and places[0][0] > 2):
+                return separator
+    return None
+
+
+def find_indicator_columns(tables: Sequence[pd.DataFrame]) -> list[str]:
+    """Return the columns that hold 0 and 1 in every table, if there are enough to be the labels of one task."""
+    columns = []
+    for column in list_class_columns(tables):
+        if all(column in table for table in tables):
+            values = list(chain(*(table[column].unique() for table in tables)))
+            if holds_zeros_and_ones(values):
+                columns.append(column)
+    return columns if len(columns) >= MIN_INDICATOR_COLUMNS else []
+
+
+def join_indicator_columns(indicators: pd.DataFrame, origin: str) -> pd.Series:
+    """Return each row's label set, from a column of 0 and 1 for each label. `origin` names the file in messages.
+
+    A row with only empty cells is unlabelled, unless the table never writes a 0 and so marks only what applies.
+    """
+    cells = indicators.apply(lambda column: column.str.lower())
+    is_yes = cells.isin(_YES).to_numpy()
+    is_no = cells.isin(_NO).to_numpy()
+    is_empty = (cells == "").to_numpy()
+    faults = np.argwhere(~(is_yes | is_no | is_empty))
+    if len(faults):
+        row, position = faults[0]
+        raise ProbestoreError(
+            f"{origin}, row {row + 1}: '{indicators.columns[position]}' holds "
+            f"{format_excerpt(indicators.iloc[row, position], 40)!r}, and each of several label columns must hold 0 or "
+            "1. Correct it, or probe one column at a time by giving its name to --task."
+        )
+    marks_only_yes = is_yes.any() and not is_no.any()
+    is_unlabelled = is_empty.all(axis=1) & (not marks_only_yes)
+    partly_empty_count = (is_empty.any(axis=1) & is_no.any(axis=1)).sum()
+    if partly_empty_count:
+        warn(f"{origin}: {partly_empty_count:,} of its rows leave some label columns empty. Those count as 0.")
+    names = np.array(indicators.columns, object)
+    label_sets = pd.Series([format_label_set(names[row]) for row in is_yes], indicators.index, "str")
+    return label_sets.mask(is_unlabelled, "")

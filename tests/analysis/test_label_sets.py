@@ -1,0 +1,193 @@
+"""Several labels for one text."""
+
+import json
+
+import frames
+import numpy as np
+import pandas as pd
+import pytest
+from cases import folder, refusal
+from made import invoke, read_corpus, real, value
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
+from small import analyse, extract
+
+import probestore
+from probestore import ProbestoreError, api
+
+NAMES = {"corpus": "mine", "language": "swa"}
+EMOTIONS = ["anger", "fear", "joy"]
+TEXTS = ["They took our goats", "The river is rising", "We won the match", "Thieves came at night", "It is Monday"]
+SETS = [["anger"], ["fear"], ["joy"], ["anger", "fear"], ["fear", "joy"]]
+INDICATORS = {name: [int(name in own) for own in SETS] for name in EMOTIONS}
+
+
+def sets_in(labels):
+    return [json.loads(label) for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings"),
+    [
+        ({"labels": SETS}, {}),
+        ({"label": [own[::-1] for own in SETS]}, {}),
+        *(({"label": [separator.join(own) for own in SETS]}, {}) for separator in ("#", ",", ", ", ";", " | ")),
+        ({"label": ["anger", "fear", "joy", "Fear#anger", "joy#fear#"]}, {}),
+        (INDICATORS, {}),
+        (INDICATORS | {"is_checked": 1}, {"label_column": "anger,fear,joy"}),
+        ({name: [bool(flag) for flag in flags] for name, flags in INDICATORS.items()}, {"label_column": EMOTIONS}),
+        ({name: ["x" * flag for flag in flags] for name, flags in INDICATORS.items()}, {"label_column": EMOTIONS}),
+    ],
+)
+@pytest.mark.parametrize("name", ["test.csv", "test.jsonl"])
+def test_every_way_to_write_them_gives_the_same_sets(columns, settings, name, tmp_path):
+    frame = pd.DataFrame({"text": TEXTS, **columns})
+    text = frame.to_csv(index=False) if name.endswith("csv") else frame.to_json(orient="records", lines=True)
+    assert sets_in(read_corpus(folder(tmp_path, {name: text}), **settings)["hau", "test"]["topic"]) == SETS
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["arts, culture", "sport", "arts, culture", "sport", "farming"],
+        ["FOOD#PRICE", "FOOD#QUALITY", "DRINK#PRICE", "DRINK#QUALITY", "FOOD#PRICE"],
+        ["3,5", "3", "5", "1,5", "NA"],
+    ],
+)
+def test_a_separator_within_a_name_makes_no_set(labels):
+    tables = read_corpus({"test": pd.DataFrame({"text": TEXTS, "label": labels})}, language="hau")
+    assert list(tables["hau", "test"]["topic"]) == labels
+
+
+def test_exact_labels_keeps_each_cell_whole():
+    frame = pd.DataFrame({"text": TEXTS, "label": map("#".join, SETS)})
+    tables = read_corpus({"test": frame}, language="hau", exact_labels=True)
+    assert list(tables["hau", "test"]["topic"]) == list(frame["label"])
+
+
+def test_no_label_differs_from_no_annotation(tmp_path):
+    text = "text,anger,fear,joy\nThey took our goats,1,1,0\nIt is Monday,0,0,0\nNobody read this,,,\n"
+    assert list(read_corpus(folder(tmp_path, {"test.csv": text}))["hau", "test"]["topic"]) == [
+        '["anger", "fear"]',
+        "[]",
+        "",
+    ]
+    data = folder(tmp_path, {"test.csv": text.replace("1,1,0", "1,3,0")})
+    assert "row 1: 'fear' holds '3'" in refusal(data, label_column=EMOTIONS)
+    assert "has no column 'grief'" in refusal(data, label_column="anger,grief")
+
+
+def emotions(count=900, noise=0.4, seed=0):
+    """Texts with each emotion at its own rate. Layer 0 is noise, and layer 1 holds the emotions too."""
+    random = np.random.default_rng(seed)
+    flags = (random.random((count, 3)) < [0.5, 0.25, 0.1]).astype(int)
+    frame = frames.texts(count)[["text", "split"]].assign(**dict(zip(EMOTIONS, flags.T, strict=True)))
+    vectors = noise * random.standard_normal((2, count, 8))
+    vectors[1, :, :3] += flags
+    return frame, vectors
+
+
+def scikit_learn_f1(predictions, average):
+    binarizer = MultiLabelBinarizer(classes=EMOTIONS)
+    gold, predicted = (binarizer.fit_transform(sets_in(predictions[name])) for name in ("gold", "predicted"))
+    return f1_score(gold, predicted, average=average)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("probe", ["mlp", "linear", "ridge", LogisticRegression()], ids=str)
+def test_scores_equal_scikit_learns(probe):
+    frame, vectors = emotions()
+    api.import_vectors("theirs", vectors, data=frame, task="emotion", label_column=EMOTIONS, **NAMES)
+    best = api.analyse(tasks="emotion", probe=probe, seeds=2, workers=0)["emotion"]
+    assert set(best["layer"]) == {1}
+    predictions = probestore.open_store().predictions("emotion", split="test")
+    seeds = [own for _, own in predictions.groupby("seed")]
+    for average in ("macro", "micro"):
+        row = best.set_index("metric").loc[f"{average}_f1"]
+        assert row["value"] == pytest.approx(np.mean([scikit_learn_f1(own, average) for own in seeds]))
+        assert 0.55 < row["low"] < row["value"] < row["high"] < 1
+        everything = seeds[0].assign(predicted=json.dumps(EMOTIONS))
+        assert value(best, f"every_label_{average}_f1") == pytest.approx(scikit_learn_f1(everything, average))
+    by_label = np.mean([scikit_learn_f1(own, None) for own in seeds], axis=0)
+    assert [value(best, "label_f1", label=name) for name in EMOTIONS] == pytest.approx(by_label)
+    assert "no better than" in api.results("emotion", layer=0)["warning"].iloc[0]
+
+
+@pytest.mark.slow
+def test_compare_folds_transfer_a_fitted_probe_and_the_report():
+    for model, noise in (("clear", 0.3), ("noisy", 1.0)):
+        frame, vectors = emotions(noise=noise)
+        for language in ("swa", "xho"):
+            api.import_vectors(model, vectors, data=frame, corpus="mine", language=language)
+    found = analyse(["topic", "transfer"], of="topic", probe="ridge")
+    best = found["topic"].query("language == 'swa'")
+    compared = api.compare("topic", models=["clear", "noisy"], language="swa")
+    lead = value(best, "macro_f1", model="clear") - value(best, "macro_f1", model="noisy")
+    assert compared["difference"].item() == pytest.approx(lead) and compared["p"].item() < 0.001
+    transferred = value(found["transfer"], "macro_f1", model="clear", source="swa", language="xho")
+    assert transferred == pytest.approx(value(best, "macro_f1", model="clear"))
+
+    store = probestore.open_store()
+    place = {"model": "clear", "language": "swa"}
+    test_vectors = store.sentences(split="test", **place).sel(layer=1)
+    stored = store.predictions("topic", split="test", **place)
+    assert list(store.probe("topic", **place).predict(test_vectors)) == list(stored["predicted"])
+
+    page = api.report().read_text("utf-8")
+    assert "Micro-F1" in page and "confusion matrix" not in page
+    for analysis in ("mdl", "conditional"):
+        with pytest.raises(ProbestoreError, match="needs one label for each item"):
+            analyse(analysis, of="topic")
+
+    in_folds = analyse("topic", folds=3, probe="ridge", **place)["topic"]
+    predictions = probestore.open_store().predictions("topic", split="test", folds=3, **place)
+    assert len(predictions) == len(frame)
+    assert value(in_folds, "macro_f1") == pytest.approx(scikit_learn_f1(predictions, "macro"))
+
+
+@pytest.mark.slow
+def test_a_study_file_makes_the_same_task_again(tiny):
+    emotions(150)[0].to_csv("swa.csv", index=False)
+    extract(tiny(), "swa.csv", tasks="emotion", label_column="anger,joy", layers=2)
+    first = analyse("emotion")["emotion"]
+    assert set(first["label"].dropna()) - {""} == {"anger", "joy"}
+    invoke(
+        "run",
+        "--study",
+        api.report().parent / "data/study.toml",
+        "--store",
+        "again",
+        "--out",
+        "second",
+        "--workers",
+        "0",
+    )
+    assert value(api.results("emotion", best=True, store="again"), "macro_f1") == value(first, "macro_f1")
+
+
+@pytest.mark.slow
+def test_the_interval_covers_the_true_macro_f1():
+    from probestore.core.tasks.label_set_scores import LabelSetScorer
+
+    rates = np.array([0.5, 0.25, 0.15])
+    truth = np.mean(2 * 0.8 * rates / (rates + 0.8 * rates + 0.2 * (1 - rates)))  # A fifth of the answers are flipped.
+    random = np.random.default_rng(0)
+    covered = []
+    for _ in range(200):
+        gold = random.random((200, 3)) < rates
+        gold_sets, predicted_sets = (
+            np.array([json.dumps(np.array(EMOTIONS)[row].tolist()) for row in flags], object)
+            for flags in (gold, gold ^ (random.random(gold.shape) < 0.2))
+        )
+        low, high = LabelSetScorer(np.arange(200), gold_sets, predicted_sets[None]).macro_f1().interval
+        covered.append(low <= truth <= high)
+    assert 0.91 <= np.mean(covered) < 1
+
+
+def test_the_hausa_emotions_read_as_published():
+    tables = read_corpus(real("brighter/track_a"))
+    for split in ("train", "dev", "test"):
+        published = pd.read_csv(real(f"brighter/track_a/{split}/hau.csv"))
+        flags = published.drop(columns=["id", "text"]).astype(bool)
+        assert sets_in(tables["hau", split]["topic"]) == [sorted(flags.columns[row]) for row in flags.to_numpy()]
