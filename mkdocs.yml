@@ -39,6 +39,7 @@ nav:
       - troubleshooting.md
   - Use:
       - own-data.md
+      - kinds-of-task.md
       - notebooks.md
       - commands.md
       - studies.md
