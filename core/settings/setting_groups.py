@@ -289,7 +289,7 @@ class VectorGroup(TypedDict, total=False):
             "first, last, mean or, for words, first-piece.",
             commands=CHOOSE_VECTORS,
             default=[],
-            default_text="first (last for a decoder), and for sentences mean too",
+            default_text="first (last for a decoder), with mean for sentences and last for target words",
             has_singular=True,
         ),
     ]

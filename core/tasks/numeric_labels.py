@@ -8,7 +8,7 @@ from probestore.common.errors import ProbestoreError, join_names
 
 _MOST_NUMBERED_CLASSES = 20
 _LEAST_SHARE_OF_NUMBERS = 0.8  # More of the distinct labels than this must be numbers.
-_MISSING_VALUES = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"]
+MISSING_VALUES = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"]
 _WITH_THOUSANDS_SEPARATORS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
 # With a second comma or a decimal point, a comma can only separate thousands. Likewise for points, as in 1.200,5.
 _WITH_THOUSANDS_COMMAS = r"[+−-]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})"
@@ -68,7 +68,7 @@ def parse_where_numeric(labels: pd.Series) -> pd.Series:
 
 
 def _drop_missing(labels: pd.Series) -> pd.Series:
-    return labels[~labels.str.lower().isin(_MISSING_VALUES)]
+    return labels[~labels.str.lower().isin(MISSING_VALUES)]
 
 
 def _drop_thousands_separators(labels: pd.Series) -> pd.Series:

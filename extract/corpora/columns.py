@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from probestore.common.spellings import find_column
 
 # Each column's cells, by the column's name. A cell is a string, or a list of strings such as a sentence's words.
-# It may also be a dict, until `readers/objects.py` has turned its fields into columns.
+# It may also be a dict, until `objects.py` has turned its fields into columns.
 Columns = dict[str, list[Any]]
 
 # How deeply a cell's lists and objects may be nested. Python 3.11 raises RecursionError by about this depth, and later

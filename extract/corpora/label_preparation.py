@@ -4,10 +4,11 @@ A *task* is a probing task such as `pos`, which reads a column of labels. A *pie
 one language and split. Its tables are changed in place.
 """
 
+import shlex
 from collections.abc import Sequence
 from itertools import chain
 
-from probestore.common.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import counted
 from probestore.common.spellings import find_column
 from probestore.core.settings import registry
@@ -24,6 +25,7 @@ from probestore.store.records import SECOND_TEXT, has_target_words
 
 # What a corpus of pairs or of target words calls its labels, if it has further columns.
 _USUAL_LABEL_NAMES = ("label", "score", "similarity", "similarity_score", "relatedness", "relatedness_score")
+_CHOICES_SHOWN = 3
 
 
 def prepare_labels(pieces: Sequence[Piece], needs: CorpusNeeds, study: Study) -> tuple[list[Task], list[str]]:
@@ -76,10 +78,16 @@ def _find_own_task(pieces: Sequence[Piece], default_tasks: Sequence[Task], label
         column = find_column(columns, label_column)
     else:
         column = columns[0] if len(columns) == 1 else find_column(columns, *_USUAL_LABEL_NAMES)
+    has_default_task = any(task.column in table for task in default_tasks for table in tables)
     if column is None:
+        if columns and not (has_pairs or has_default_task or label_column):
+            flags = " or ".join(f"--task {shlex.quote(name)}" for name in columns[:_CHOICES_SHOWN])
+            raise ProbestoreError(
+                f"{pieces[0].origin} has several columns that could label its target words ({join_names(columns)}). "
+                f"Choose, as with {flags}."
+            )
         return None
 
-    has_default_task = any(task.column in table for task in default_tasks for table in tables)
     if has_pairs and (has_default_task or label_column):
         labels = list(chain(*(table[column].unique() for table in tables if column in table)))
         if not is_quantity(labels):

@@ -53,7 +53,7 @@ from probestore.extract.corpora.task_columns import (
 )
 from probestore.extract.corpora.text_checks import check_is_language, check_text_lengths
 from probestore.extract.corpora.tree_checks import describe_tree_faults, with_tree_faults
-from probestore.store.records import ABSENT, IN_MEMORY, Items, text_hash
+from probestore.store.records import ABSENT, IN_MEMORY, Items, has_target_words, text_hash
 
 # By (corpus, language), why that language could not be downloaded or used.
 Unavailable = dict[tuple[str, str], str]
@@ -340,8 +340,8 @@ def _choose_units(pieces: Sequence[Piece], tasks: Sequence[Task], needs: CorpusN
     # A task on spans or on dependency arcs uses the table of words too.
     task_units = [task.unit.stored for task in tasks]
     units = list(dict.fromkeys([*task_units, *needs.label_free_units]))
-    # With no labels and no analysis named, there are still sentences to cluster.
-    return units or ["sentence"]
+    # With no labels and no analysis named, there are still sentences or target words to cluster.
+    return units or ["word" if has_target_words(pieces[0].parsed.tables[-1]) else "sentence"]
 
 
 def _build_splits(

@@ -1,28 +1,34 @@
-"""Keep only the texts that `--keep-rows` asks for, and refuse a file whose own column says that some labels are wrong.
+"""Choose the rows of a file to use: those that `--keep-rows` asks for, and no row of totals or half of a pair.
 
-A *piece* is what was read from one file. Its `parsed.sentences` has a row for each text.
+A file whose own column says that some labels are wrong is refused. A *piece* is what was read from one file. Its
+`parsed.sentences` has a row for each text.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from probestore.common.errors import ProbestoreError, join_names
-from probestore.common.messages import warn
+from probestore.common.messages import counted, warn
 from probestore.common.spellings import find_column
+from probestore.extract.corpora.detection.column_kinds import holds_sentences
 from probestore.extract.corpora.pieces import Piece
 from probestore.extract.corpora.request import ReadRequest
-from probestore.store.records import stored_label_name
+from probestore.store.records import SECOND_TEXT, stored_label_name
 
+_NAMES_OF_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 _VERDICTS = {"accept", "reject", "ignore"}  # What the annotation tool Prodigy writes in its column `answer`.
 
 
 def choose_rows(files: Sequence[Piece], request: ReadRequest) -> list[Piece]:
     """Return the files with only the texts that `--keep-rows` asks for. A file with none of those is left out."""
+    files = [_drop_half_pairs(_drop_totals(file)) for file in files]
     condition = request.settings.keep_rows
     if not condition:
         for file in files:
             _refuse_rejected_rows(file, request)
-        return list(files)
+        return files
     narrowed = [_keep_matching_rows(file, condition) for file in files]
     empty_files = join_names(file.origin for file in narrowed if file.parsed.sentences.empty)
     kept = [file for file in narrowed if not file.parsed.sentences.empty]
@@ -31,6 +37,31 @@ def choose_rows(files: Sequence[Piece], request: ReadRequest) -> list[Piece]:
     if empty_files:
         warn(f"No row of {empty_files} has {condition}, so that is left out.")
     return kept
+
+
+def _drop_totals(piece: Piece) -> Piece:
+    """Return the piece without a last row such as `Total` below a table of longer texts, and warn of one."""
+    texts = piece.parsed.sentences["text"]
+    if piece.parsed.words is not None or piece.parsed.is_plain_text or len(texts) < 2:
+        return piece
+    last_text = texts.iloc[-1]
+    if last_text.casefold().rstrip(":") not in _NAMES_OF_TOTALS or not holds_sentences(texts.tolist()[:-1]):
+        return piece
+    warn(f"{piece.origin}: row {len(texts)} ({last_text!r}) is taken for a row of totals, and left out.")
+    return replace(piece, parsed=piece.parsed.select(np.arange(len(texts)) < len(texts) - 1))
+
+
+def _drop_half_pairs(piece: Piece) -> Piece:
+    """Return the piece without the pairs that lack a text, and warn of them. If all do, a later check raises."""
+    sentences = piece.parsed.sentences
+    if SECOND_TEXT not in sentences:
+        return piece
+    is_whole = (sentences[["text", SECOND_TEXT]] != "").all(axis=1).to_numpy()
+    if is_whole.all() or not is_whole.any():
+        return piece
+    rows = counted(int((~is_whole).sum()), "row")
+    warn(f"{piece.origin}: left out {rows} where a text of the pair is empty, such as row {is_whole.argmin() + 1}.")
+    return replace(piece, parsed=piece.parsed.select(is_whole))
 
 
 def _keep_matching_rows(piece: Piece, condition: str) -> Piece:

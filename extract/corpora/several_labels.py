@@ -6,6 +6,7 @@ have no text with two labels. Each of the `tables` is one file's table of senten
 """
 
 import re
+import shlex
 from collections.abc import Sequence
 from itertools import chain
 
@@ -16,6 +17,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.common.label_sets import are_label_sets, format_label_set, parse_label_set
 from probestore.common.messages import warn
 from probestore.core.settings.column_tasks import MOST_CLASSES
+from probestore.core.tasks.numeric_labels import MISSING_VALUES
 from probestore.extract.corpora.detection.column_kinds import (
     MIN_INDICATOR_COLUMNS,
     could_be_a_name,
@@ -26,6 +28,7 @@ from probestore.extract.corpora.text_files import format_excerpt
 
 _SEPARATORS = "#;|,"
 _NUMBER = re.compile(r"[+−-]?(\d+(,\d+)?|\d{1,3}([,.]\d{3})*([,.]\d+)?)")  # Such as 3,5 or 1,200.5.
+_MAX_SHARE_OF_SLIPS = 0.01  # With more cells that are not 0 or 1, a column may be a count, such as of likes.
 _YES = {"1", "1.0", "true", "yes", "y", "x"}
 _NO = {"0", "0.0", "false", "no", "n"}
 
@@ -85,14 +88,19 @@ def _find_separator(labels: Sequence[str]) -> str | None:
 
 
 def find_indicator_columns(tables: Sequence[pd.DataFrame]) -> list[str]:
-    """Return the columns that hold 0 and 1 in every table, if there are enough to be the labels of one task."""
+    """Return the columns that mostly hold 0 and 1, if enough hold little else to be the labels of one task.
+
+    A column with other values is returned too, so that it stops the run rather than go missing from the labels.
+    """
     columns = []
+    clear_count = 0
     for column in list_class_columns(tables):
         if all(column in table for table in tables):
-            values = list(chain(*(table[column].unique() for table in tables)))
-            if holds_zeros_and_ones(values):
+            cells = list(chain(*(table[column].tolist() for table in tables)))
+            if holds_zeros_and_ones(cells):
                 columns.append(column)
-    return columns if len(columns) >= MIN_INDICATOR_COLUMNS else []
+                clear_count += holds_zeros_and_ones(cells, _MAX_SHARE_OF_SLIPS)
+    return columns if clear_count >= MIN_INDICATOR_COLUMNS else []
 
 
 def join_indicator_columns(indicators: pd.DataFrame, origin: str) -> pd.Series:
@@ -103,14 +111,15 @@ def join_indicator_columns(indicators: pd.DataFrame, origin: str) -> pd.Series:
     cells = indicators.apply(lambda column: column.str.lower())
     is_yes = cells.isin(_YES).to_numpy()
     is_no = cells.isin(_NO).to_numpy()
-    is_empty = (cells == "").to_numpy()
+    is_empty = cells.isin(MISSING_VALUES).to_numpy()
     faults = np.argwhere(~(is_yes | is_no | is_empty))
     if len(faults):
         row, position = faults[0]
+        column = indicators.columns[position]
         raise ProbestoreError(
-            f"{origin}, row {row + 1}: '{indicators.columns[position]}' holds "
-            f"{format_excerpt(indicators.iloc[row, position], 40)!r}, and each of several label columns must hold 0 or "
-            "1. Correct it, or probe one column at a time by giving its name to --task."
+            f"{origin}, row {row + 1}: '{column}' holds {format_excerpt(indicators.iloc[row, position], 40)!r}, and "
+            "each of several label columns must hold 0 or 1. Correct it or, if that column is no label, pass "
+            f"--skip-columns {shlex.quote(column)} to leave it out. To probe one column alone, give its name to --task."
         )
     marks_only_yes = is_yes.any() and not is_no.any()
     is_unlabelled = is_empty.all(axis=1) & (not marks_only_yes)

@@ -41,8 +41,7 @@ def _check_lengths(piece: Piece, lengths: pd.Series, what: str) -> None:
         )
     if not lengths.all() and not piece.parsed.is_plain_text:
         empty_count = (lengths == 0).sum()
-        consequence = "" if SECOND_TEXT in piece.parsed.sentences else ", and count as wrong where they are scored"
-        warn(f"{piece.origin}: {empty_count} of its {what}s are empty{consequence}.")
+        warn(f"{piece.origin}: {empty_count} of its {what}s are empty, and count as wrong where they are scored.")
     if lengths.max() > MAX_TEXT_CHARACTERS:
         raise ProbestoreError(
             f"{piece.origin}: {what} {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "

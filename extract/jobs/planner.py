@@ -28,7 +28,7 @@ from probestore.extract.jobs.job import Job
 from probestore.extract.models.extractor import Extractor
 from probestore.extract.models.model_kinds import Extractors, kind_of
 from probestore.extract.models.runtime import bilstm
-from probestore.store.records import SECOND_TEXT, SINGLE_TEXT_UNITS, Group, Items, Tokens
+from probestore.store.records import SECOND_TEXT, SINGLE_TEXT_UNITS, Group, Items, Tokens, has_target_words
 from probestore.store.repository import Repository
 
 BILSTM_EXTRACTOR = Extractor(
@@ -121,7 +121,7 @@ class Planner:
         """
         # These settings would run this job again, and are stored with its vectors.
         recorded_settings = extraction_study(self._study, model, split.settings, self._repository)
-        poolings = extractor.poolings(split.unit, self._study)
+        poolings = extractor.poolings(split.unit, self._study, has_target_words(split.table))
         also_outdated = [name for name in self._outdated_poolings(extractor, split) if name not in poolings]
         if also_outdated:
             poolings = poolings + also_outdated

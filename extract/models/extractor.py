@@ -74,14 +74,19 @@ class Extractor:
     estimate_memory: Callable[[int, str, int], "Footprint | None"] | None = None
     require_unchanged: Callable[[], None] = lambda: None
 
-    def poolings(self, unit: str, study: Study) -> list[str]:
-        """Return the poolings that the study names, or else the defaults plus those that its analyses need."""
+    def poolings(self, unit: str, study: Study, has_targets: bool = False) -> list[str]:
+        """Return the poolings that the study names, or else the defaults plus those that its analyses need.
+
+        `has_targets` says that the words are targets, one for each sentence.
+        """
         if self.only_pooling:
             return [self.only_pooling]
         poolings = [name for name in study.poolings if name in POOLINGS[unit]]
         if not poolings:
             defaults = _DECODER_POOLINGS if self.model_info.decoder else _ENCODER_POOLINGS
             poolings = defaults[unit] + [name for name in study.needed_poolings if name in POOLINGS[unit]]
+            if has_targets:  # Their labels are often marked by an ending, and a second vector for each costs little.
+                poolings.append("last")
         return list(dict.fromkeys(poolings))
 
     def layers(self, study: Study) -> list[int]:

@@ -6,7 +6,7 @@ import frames
 import numpy as np
 import pandas as pd
 import pytest
-from cases import folder, refusal
+from cases import advised, folder, refusal
 from made import invoke, read_corpus, real, value
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -76,6 +76,23 @@ def test_no_label_differs_from_no_annotation(tmp_path):
     data = folder(tmp_path, {"test.csv": text.replace("1,1,0", "1,3,0")})
     assert "row 1: 'fear' holds '3'" in refusal(data, label_column=EMOTIONS)
     assert "has no column 'grief'" in refusal(data, label_column="anger,grief")
+
+
+def test_an_odd_cell_never_drops_its_column(tmp_path):
+    frame = pd.DataFrame({"text": TEXTS, **INDICATORS})
+    for clean in (frame.astype(dict.fromkeys(EMOTIONS, float)), frame.assign(fear=["NaN", 1, "n/a", 1, 1])):
+        data = folder(tmp_path, {"test.csv": clean.to_csv(index=False)})
+        assert sets_in(read_corpus(data)["hau", "test"]["topic"]) == SETS
+    folder(tmp_path, {"test.csv": frame.assign(likes=[0, 1, 0, "#DIV/0!", 0]).to_csv(index=False)})
+    message = refusal(data)
+    assert "row 4: 'likes' holds '#DIV/0!'" in message
+    assert sets_in(read_corpus(data, **advised(message, "skip-columns"))["hau", "test"]["topic"]) == SETS
+
+
+def test_counts_that_are_often_zero_are_no_labels():
+    counts = np.resize([0, 0, 1, 0, 7], 30)
+    frame = pd.DataFrame({"text": TEXTS * 6, "likes": counts, "replies": counts, "shares": counts})
+    assert "topic" not in read_corpus({"test": frame}, language="hau")["hau", "test"]
 
 
 def emotions(count=900, noise=0.4, seed=0):

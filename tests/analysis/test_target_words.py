@@ -61,6 +61,21 @@ def test_advice_keeps_the_target(tmp_path):
     assert "--columns" not in refusal(data) and "a word of its text with no index" in refusal(data)
 
 
+def test_indices_that_pandas_wrote_as_floats(tmp_path):
+    data = folder(tmp_path, {"test.csv": TARGETS.astype({"target_index": float}).to_csv(index=False)})
+    assert_targets(read_corpus(data)["hau", "test"])
+
+
+def test_two_columns_that_could_label_the_target(tmp_path):
+    data = folder(tmp_path, {"test.csv": TARGETS.assign(source=["radio", "paper", "web", "web"]).to_csv(index=False)})
+    assert_targets(read_corpus(data, **advised(refusal(data), "task"))["hau", "test"])
+
+
+def test_targets_with_no_labels_are_still_targets(tmp_path):
+    data = folder(tmp_path, {"test.csv": TARGETS.drop(columns="number").to_csv(index=False)})
+    assert list(read_corpus(data)["hau", "test"]["text"]) == list(TARGETS["target"])
+
+
 def test_an_index_that_misses_its_word_stops_the_run(tmp_path):
     data = folder(tmp_path, {"test.csv": TARGETS.assign(target=["goats", "goat", "hills", "farm"]).to_csv(index=False)})
     message = refusal(data)
@@ -105,6 +120,7 @@ def test_target_words_are_probed_like_any_words(tiny):
     invoke("run", *flags, "--seeds", "1", "--workers", "0")
 
     store = probestore.open_store()
+    assert set(store.catalog()["pooling"]) == {"first", "last"}
     best = api.results("size", best=True, model="bert")
     predictions = store.predictions("size", model="bert", split="test")
     assert value(best, "accuracy") == pytest.approx(accuracy_score(predictions["gold"], predictions["predicted"]))

@@ -54,6 +54,12 @@ def test_an_object_keyed_by_language_is_translations(name, codes, ending):
         assert list(english["id"]) == list(swahili["id"]) and english["id"].is_unique
 
 
+def test_a_remark_beside_the_languages_of_an_object(tmp_path):
+    records = [{"text": {"eng": a, "swa": b, "remarks": "ok"}} for a, b in zip(TEXTS, SWAHILI, strict=True)]
+    tables = read_corpus(write(tmp_path / "test.jsonl", json_lines(records)))
+    assert {language: list(table["text"]) for (language, _), table in tables.items()} == {"eng": TEXTS, "swa": SWAHILI}
+
+
 def test_label_studio_needs_no_flag(tmp_path):
     export = [
         {"id": n, "data": {"text": text}, "annotations": [{"result": [{"value": {"choices": [label]}}]}]}
@@ -139,9 +145,29 @@ def test_eval_is_the_split_that_is_missing(other, split, tmp_path):
     assert list(tables["hau", split]["text"]) == TEXTS[2:]
 
 
-def test_a_row_of_totals_is_named(tmp_path):
-    text = csv(TABLE.assign(split=["train", "train", "dev", "test"])) + "Total,4,\n"
-    assert "row 5 ('Total') has no split" in refusal(write(tmp_path / "all.csv", text), language="hau")
+def test_a_row_with_no_split_is_named(tmp_path):
+    text = csv(TABLE.assign(split=["train", "train", "dev", "test"])) + "Checked,4,\n"
+    assert "row 5 ('Checked') has no split" in refusal(write(tmp_path / "all.csv", text), language="hau")
+
+
+@pytest.mark.parametrize(
+    ("columns", "last_row", "told"),
+    [
+        ({"text": TEXTS, "label": [1.5, 2, 3, 4]}, "TOTAL,10.5", "row 5 ('TOTAL')"),
+        ({"text": TEXTS, "anger": [1, 1, 0, 0], "fear": [0, 1, 0, 1], "joy": [0, 0, 1, 1]}, "Sum,2,2,2", "row 5"),
+        ({"sentence1": TEXTS, "sentence2": SWAHILI, "score": [1.5, 2, 3, 4]}, "Jumla,,10.5", "such as row 5"),
+    ],
+)
+def test_a_row_of_totals_or_half_a_pair_is_left_out(columns, last_row, told, tmp_path, capsys):
+    text = csv(pd.DataFrame(columns))
+    clean = only_table(folder(tmp_path, {"test.csv": text}))
+    assert only_table(folder(tmp_path, {"test.csv": f"{text}{last_row}\n"})).equals(clean)
+    assert told in capsys.readouterr().err
+
+
+def test_total_can_be_a_word_of_a_lexicon(tmp_path):
+    words = ["good", "awful", "plain", "total"]
+    assert list(only_table(folder(tmp_path, {"test.csv": csv(TABLE.assign(text=words))}))["text"]) == words
 
 
 # Files and sheets

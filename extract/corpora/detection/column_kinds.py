@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from probestore.core.tasks.numeric_labels import MISSING_VALUES
 from probestore.extract.corpora.detection.tag_sets import UPOS, has_span_prefix, holds_entity_tags
 
 Column = Sequence[str]
@@ -21,6 +22,7 @@ _INTEGER = re.compile(r"[0-9]{1,18}")  # At most 18 digits, so that it fits an i
 _NUMBER = re.compile(r"\d[\d.eE+-]*")
 _FEATURE = re.compile(r"\w+=")  # The start of `Case=Nom`.
 _PLACEHOLDERS = {"", "_", "-", "--", "*", "-X-"}
+_ZEROS_AND_ONES = {"0", "1", "0.0", "1.0"}
 _CHUNK_TYPES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
 _SUBJECT_RELATIONS = {"nsubj", "sbj"}
 
@@ -69,14 +71,16 @@ def holds_texts(column: Column) -> bool:
     return holds_sentences(column) and (is_varied or _measure_share(column, lambda cell: cell.count(" ") > 1) > 0.5)
 
 
-def holds_zeros_and_ones(column: Column) -> bool:
-    """Return whether the column says of each row whether one label applies."""
-    return set(column) - {""} in ({"0", "1"}, {"0"}, {"1"})
+def holds_zeros_and_ones(column: Column, max_share_of_others: float = 0.5) -> bool:
+    """Return whether the column says of each row whether one label applies. It may have a few mistyped cells."""
+    filled = [cell for cell in column if cell.lower() not in MISSING_VALUES]
+    other_count = sum(cell not in _ZEROS_AND_ONES for cell in filled)
+    return 2 * other_count < len(filled) and other_count <= max(1, max_share_of_others * len(filled))
 
 
 def is_constant_within_sentences(column: Column, sentence_starts: NDArray[np.bool_]) -> bool:
     """Return whether the column changes only where a sentence starts, and does change, as a sentence's label does."""
-    later_rows = np.flatnonzero(~sentence_starts)
+    later_rows = np.flatnonzero(~sentence_starts).tolist()
     if len(later_rows) <= 2 or len(set(column)) < 2:  # Too few to tell.
         return False
     return all(column[row] == column[row - 1] for row in later_rows)

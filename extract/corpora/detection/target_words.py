@@ -10,7 +10,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 _WORD = re.compile(r"[^ \t\n]+")  # A non-breaking space, as in a French number, stays inside its word.
-_INDEX = re.compile(r"[0-9]{1,7}")
+_INDEX = re.compile(r"([0-9]{1,7})(\.0)?")  # pandas writes 3.0 in a column that once had an empty cell.
 _ROWS_TO_JUDGE = 50
 _MAX_COLUMNS = 30
 _MIN_SHARE_OF_MATCHES = 0.8
@@ -29,7 +29,8 @@ def split_words(text: str) -> list[str]:
 
 
 def parse_index(cell: str) -> int | None:
-    return int(cell) if _INDEX.fullmatch(cell) else None
+    match = _INDEX.fullmatch(cell)
+    return int(match[1]) if match else None
 
 
 def locate_in_word(target: str, word: str) -> tuple[int, int] | None:

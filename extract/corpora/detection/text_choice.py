@@ -17,7 +17,7 @@ from probestore.extract.corpora.columns import Columns, Table, holds_lists, spli
 from probestore.extract.corpora.detection import column_kinds as kinds
 from probestore.extract.corpora.detection import headers
 from probestore.extract.corpora.detection.grid import Grid
-from probestore.extract.corpora.readers.objects import find_fields
+from probestore.extract.corpora.objects import find_fields
 from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import format_excerpt
 from probestore.store.records import find_document_column
@@ -32,6 +32,7 @@ def find_translation_object(columns: Columns, request: ReadRequest) -> dict[str,
         return {}
     for name in [requested] if requested else headers.TRANSLATIONS:
         fields = find_fields(columns, name)
+        fields = {field: column for field, column in fields.items() if not find_column([field], *headers.REMARKS)}
         if fields and all(map(names_a_language, fields)):
             return fields
     return {}

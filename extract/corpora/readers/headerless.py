@@ -87,7 +87,7 @@ def _parse_guessed_grid(grid: Grid, request: ReadRequest) -> ParsedText:
     for index in later_columns:
         column = grid.columns[index]
         if labels_sentences(grid, index) and request.unit != "word":
-            sentence_labels[f"column{index + 1}"] = [column[row] for row in np.flatnonzero(sentence_starts)]
+            sentence_labels[f"column{index + 1}"] = [column[row] for row in np.flatnonzero(sentence_starts).tolist()]
         elif len(later_columns) > 1 or label_column:
             labels[f"column{index + 1}"] = column
     parsed = build_parsed_text(sentence_labels, {"sentence": np.cumsum(sentence_starts) - 1, "text": words, **labels})

@@ -73,7 +73,7 @@ def _find_first_index(columns: Columns, roles: Roles, origin: object) -> int:
         return max(
             (0, 1), key=lambda first: target_words.count_matches(texts, columns[roles["target"]], indices, first)
         )
-    if len(indices) >= _MIN_ROWS_TO_EXPECT_A_ZERO and "0" not in indices:
+    if len(indices) >= _MIN_ROWS_TO_EXPECT_A_ZERO and 0 not in map(target_words.parse_index, indices):
         warn(f"{origin}: words are counted from 0, but no index is 0. A column `target` with the word would settle it.")
     return 0
 

@@ -18,8 +18,8 @@ from probestore.common.spellings import find_column
 from probestore.core.settings.column_tasks import MOST_CLASSES
 from probestore.extract.corpora.columns import Columns, holds_lists
 from probestore.extract.corpora.detection import headers
+from probestore.extract.corpora.objects import find_fields, holds_nested_values
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
-from probestore.extract.corpora.readers.objects import find_fields, holds_nested_values
 from probestore.extract.corpora.request import ReadRequest
 
 _SPAN_STARTS = ("start", "start_offset", "start_char", "begin")  # What an object calls a span's first character.

@@ -18,8 +18,8 @@ from probestore.extract.corpora.columns import Columns, Table, holds_lists, spli
 from probestore.extract.corpora.detection import headers, text_choice
 from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE, holds_known_tags, holds_sentences
 from probestore.extract.corpora.detection.target_words import split_words
+from probestore.extract.corpora.objects import find_fields, flatten_objects, holds_nested_values
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
-from probestore.extract.corpora.readers.objects import find_fields, flatten_objects, holds_nested_values
 from probestore.extract.corpora.readers.target_tables import find_target_roles, parse_target_rows
 from probestore.extract.corpora.readers.text_rows import parse_text_rows
 from probestore.extract.corpora.readers.word_tables import parse_word_lists, parse_word_rows

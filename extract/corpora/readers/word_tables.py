@@ -19,8 +19,8 @@ from probestore.common.spellings import find_column
 from probestore.extract.corpora.columns import Columns, Table, holds_lists
 from probestore.extract.corpora.detection import headers
 from probestore.extract.corpora.detection.headers import Roles
+from probestore.extract.corpora.objects import holds_nested_values
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
-from probestore.extract.corpora.readers.objects import holds_nested_values
 from probestore.extract.corpora.request import ReadRequest
 
 

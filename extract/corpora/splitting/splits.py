@@ -61,8 +61,8 @@ def arrange_splits(
     caps = {"train": settings.max_train_sentences} | dict.fromkeys(SCORED_SPLITS, settings.max_test_sentences)
     for texts in splits_by_language.values():
         for split, parsed in texts.items():
-            if caps[split]:
-                texts[split] = sample_sentences(parsed, caps[split])
+            if cap := caps[split]:
+                texts[split] = sample_sentences(parsed, cap)
     return {language: _sort_splits(texts) for language, texts in splits_by_language.items()}
 
 
