@@ -16,6 +16,7 @@ from probestore.core.settings.study import Study
 from probestore.core.tasks.numeric_labels import is_quantity
 from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.corpus_needs import CorpusNeeds
+from probestore.extract.corpora.detection.headers import REMARKS
 from probestore.extract.corpora.label_spellings import list_class_columns, unify_spellings
 from probestore.extract.corpora.missing_labels import empty_missing_labels
 from probestore.extract.corpora.pieces import Piece, collect_tables
@@ -73,7 +74,7 @@ def _find_own_task(pieces: Sequence[Piece], default_tasks: Sequence[Task], label
     tables = [piece.parsed.tables[-1] for piece in pieces]  # The words, or else the sentences.
     if not has_pairs and not has_target_words(tables[0]):
         return None
-    columns = [name for name in list_class_columns(tables) if name != "topic"]
+    columns = [name for name in list_class_columns(tables) if name != "topic" and not find_column([name], *REMARKS)]
     if label_column:
         column = find_column(columns, label_column)
     else:

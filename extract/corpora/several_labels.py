@@ -22,6 +22,7 @@ from probestore.extract.corpora.detection.column_kinds import (
     MIN_INDICATOR_COLUMNS,
     could_be_a_name,
     holds_zeros_and_ones,
+    is_zero_or_one,
 )
 from probestore.extract.corpora.label_spellings import list_class_columns
 from probestore.extract.corpora.text_files import format_excerpt
@@ -29,8 +30,8 @@ from probestore.extract.corpora.text_files import format_excerpt
 _SEPARATORS = "#;|,"
 _NUMBER = re.compile(r"[+−-]?(\d+(,\d+)?|\d{1,3}([,.]\d{3})*([,.]\d+)?)")  # Such as 3,5 or 1,200.5.
 _MAX_SHARE_OF_SLIPS = 0.01  # With more cells that are not 0 or 1, a column may be a count, such as of likes.
-_YES = {"1", "1.0", "true", "yes", "y", "x"}
-_NO = {"0", "0.0", "false", "no", "n"}
+_YES = {"1", "true", "yes", "y", "x"}
+_NO = {"0", "false", "no", "n"}
 
 
 def settle_label_sets(tables: Sequence[pd.DataFrame], splits_joined_names: bool) -> list[str]:
@@ -108,7 +109,7 @@ def join_indicator_columns(indicators: pd.DataFrame, origin: str) -> pd.Series:
 
     A row with only empty cells is unlabelled, unless the table never writes a 0 and so marks only what applies.
     """
-    cells = indicators.apply(lambda column: column.str.lower())
+    cells = indicators.map(lambda cell: cell[0] if is_zero_or_one(cell) else cell.lower())
     is_yes = cells.isin(_YES).to_numpy()
     is_no = cells.isin(_NO).to_numpy()
     is_empty = cells.isin(MISSING_VALUES).to_numpy()

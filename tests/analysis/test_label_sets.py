@@ -80,8 +80,8 @@ def test_no_label_differs_from_no_annotation(tmp_path):
 
 def test_an_odd_cell_never_drops_its_column(tmp_path):
     frame = pd.DataFrame({"text": TEXTS, **INDICATORS})
-    for clean in (frame.astype(dict.fromkeys(EMOTIONS, float)), frame.assign(fear=["NaN", 1, "n/a", 1, 1])):
-        data = folder(tmp_path, {"test.csv": clean.to_csv(index=False)})
+    for fear in ([0.0, 1.0, 0.0, 1.0, 1.0], ["NaN", 1, "n/a", 1, 1], [f"{flag:e}" for flag in INDICATORS["fear"]]):
+        data = folder(tmp_path, {"test.csv": frame.assign(fear=fear).to_csv(index=False)})
         assert sets_in(read_corpus(data)["hau", "test"]["topic"]) == SETS
     folder(tmp_path, {"test.csv": frame.assign(likes=[0, 1, 0, "#DIV/0!", 0]).to_csv(index=False)})
     message = refusal(data)

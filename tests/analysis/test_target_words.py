@@ -39,6 +39,7 @@ def assert_targets(table, column="number"):
         ("test.csv", {}, "number"),
         ("test.csv", {"header": ["Sentence", "noun", "position", "number"], "sep": ";"}, "number"),
         ("test.tsv", {"header": False, "sep": "\t"}, "label"),
+        ("test.tsv", {"header": False, "sep": "\t", "lineterminator": "\t\n"}, "label"),
         ("test.txt", {"header": False, "sep": "\t", "columns": ["number", "target_index", "target", "text"]}, "label"),
     ],
 )
@@ -61,8 +62,10 @@ def test_advice_keeps_the_target(tmp_path):
     assert "--columns" not in refusal(data) and "a word of its text with no index" in refusal(data)
 
 
-def test_indices_that_pandas_wrote_as_floats(tmp_path):
-    data = folder(tmp_path, {"test.csv": TARGETS.astype({"target_index": float}).to_csv(index=False)})
+def test_indices_as_floats_and_a_column_of_notes(tmp_path):
+    data = folder(
+        tmp_path, {"test.csv": TARGETS.astype({"target_index": float}).assign(notes="ok").to_csv(index=False)}
+    )
     assert_targets(read_corpus(data)["hau", "test"])
 
 

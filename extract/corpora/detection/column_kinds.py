@@ -20,9 +20,9 @@ MIN_INDICATOR_COLUMNS = 3  # So many columns of 0 and 1 are taken, with no flag,
 
 _INTEGER = re.compile(r"[0-9]{1,18}")  # At most 18 digits, so that it fits an int64.
 _NUMBER = re.compile(r"\d[\d.eE+-]*")
+_ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?([eE][+-]?0+)?")  # Also as pandas and NumPy write them.
 _FEATURE = re.compile(r"\w+=")  # The start of `Case=Nom`.
 _PLACEHOLDERS = {"", "_", "-", "--", "*", "-X-"}
-_ZEROS_AND_ONES = {"0", "1", "0.0", "1.0"}
 _CHUNK_TYPES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
 _SUBJECT_RELATIONS = {"nsubj", "sbj"}
 
@@ -71,10 +71,14 @@ def holds_texts(column: Column) -> bool:
     return holds_sentences(column) and (is_varied or _measure_share(column, lambda cell: cell.count(" ") > 1) > 0.5)
 
 
+def is_zero_or_one(cell: str) -> bool:
+    return bool(_ZERO_OR_ONE.fullmatch(cell))
+
+
 def holds_zeros_and_ones(column: Column, max_share_of_others: float = 0.5) -> bool:
     """Return whether the column says of each row whether one label applies. It may have a few mistyped cells."""
     filled = [cell for cell in column if cell.lower() not in MISSING_VALUES]
-    other_count = sum(cell not in _ZEROS_AND_ONES for cell in filled)
+    other_count = sum(not is_zero_or_one(cell) for cell in filled)
     return 2 * other_count < len(filled) and other_count <= max(1, max_share_of_others * len(filled))
 
 

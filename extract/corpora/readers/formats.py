@@ -72,7 +72,7 @@ def _guess_target_columns(path: Path, first_lines: Sequence[str]) -> list[str]:
     grid = Grid.from_rows(path, rows, np.arange(len(rows)) == 0)
     found = find_target_columns(grid.columns)
     # A table with more columns may have several of labels, and one with a header names its own.
-    if not found or width > len(found) + 1 or find_column([rows[0][found.text]], *headers.TEXT):
+    if not found or sum(map(any, grid.columns)) > len(found) + 1 or find_column([rows[0][found.text]], *headers.TEXT):
         return []
     return grid.suggest_names()
 
