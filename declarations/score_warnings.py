@@ -153,6 +153,10 @@ FEW_DOCUMENTS = CautionKind(
     "few_documents",
     "the {documents} documents are too few or too uneven to resample, so intervals hold for these documents alone",
 )
+FEW_SHARED_TEXTS = CautionKind(
+    "few_shared_texts",
+    "the items share too few texts ({texts}) to resample those, so intervals hold for these texts alone",
+)
 DOCUMENTS_CUT = CautionKind(
     "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
 )
@@ -225,7 +229,7 @@ NUMBERS_AS_CLASSES = CautionKind(
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
-    DECODER_FIRST, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, FEW_DOCUMENTS, MIXED_WEIGHTS,
+    DECODER_FIRST, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, FEW_DOCUMENTS, FEW_SHARED_TEXTS, MIXED_WEIGHTS,
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
     CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip

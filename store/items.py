@@ -135,6 +135,13 @@ class Items:
         label_columns = TableMetadata(**record).fingerprints
         return [name for name in CONTEXT_COLUMNS if name in file.schema_arrow.names and name not in label_columns]
 
+    def drop_labels_named_like_text(self, root: Path, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the table without any labels that are named like `CONTEXT_COLUMNS`, as release 0.2.0 allowed."""
+        names = [name for name in CONTEXT_COLUMNS if name in frame]
+        if not names:
+            return frame
+        return frame.drop(columns=[name for name in names if name not in self.list_context_columns(root)])
+
     def read_metadata(self, root: Path) -> TableMetadata:
         """Read the table's metadata. Raise `DamageError` if the table is missing or damaged."""
         return read_metadata(self.path(root))

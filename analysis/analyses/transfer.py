@@ -32,6 +32,7 @@ from probestore.analysis.supervised.trainer import Predictor, Trainer
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.language_codes import language_name
 from probestore.core.resources.names import SPLITS
+from probestore.core.settings.column_tasks import for_label_sets
 from probestore.core.tasks import metrics
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Metric
@@ -122,6 +123,9 @@ class Transfer(OfTask):
 
     def _plan_model(self, selection: Selection, stored: Sequence[Dataset], selected_keys: set[GroupKey]) -> list[Work]:
         """Return the work for one corpus, model and pooling. `stored` has a dataset for each of its languages."""
+        if any(dataset.task.metric.has_label_sets for dataset in stored):
+            # A language that was extracted alone may have no item with two labels, and so plain classes.
+            stored = [replace(dataset, task=for_label_sets(dataset.task, dataset.group.corpus)) for dataset in stored]
         selected = [dataset for dataset in stored if dataset.group.key in selected_keys]
         selected_languages = {dataset.group.language for dataset in selected}
         target_cache = SharedTargets.choose(selected)

@@ -153,7 +153,10 @@ def _default_analyses(selection: Selection) -> list[Analysis]:
         return analyses
     if errors:
         raise errors[0]
-    raise ProbestoreError("The store holds nothing to analyse. Run `probestore extract` first.")
+    raise ProbestoreError(
+        "The store holds nothing to analyse. Run `probestore extract` first or, if you have, give --task the name of "
+        "a column of labels."
+    )
 
 
 def _without_mixed_models(selection: Selection, plan: Plan) -> Plan:

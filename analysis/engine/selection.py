@@ -324,6 +324,8 @@ class Selection:
     def _choose_metric(self, task: Task, corpus: str) -> Task:
         """Return the task with the metric that suits a corpus's labels. Raise if they are unusable as classes."""
         texts = dict.fromkeys(group.items for group in self.stored(self.suits(task)) if group.corpus == corpus)
+        if any(task.column in items.read_metadata(self.root).label_sets for items in texts):
+            return column_tasks.for_label_sets(task, corpus)
         labels_by_text = {items: items.read(self.root)[task.column].unique() for items in texts}
         task = column_tasks.with_metric_of(task, chain(*labels_by_text.values()), corpus)
         if not task.metric.is_numeric:
@@ -400,7 +402,10 @@ class Selection:
         key = (count, *texts)
         if key not in self._folds:
             place = f"{texts[0].corpus} {texts[0].language}"
-            self._folds[key] = divide_into_folds({items.split: items.read(self.root) for items in texts}, count, place)
+            tables = {}
+            for items in texts:
+                tables[items.split] = items.drop_labels_named_like_text(self.root, items.read(self.root))
+            self._folds[key] = divide_into_folds(tables, count, place)
         return self._folds[key]
 
     # Baselines: a model's twin (the same architecture with random weights), and an untrained BiLSTM.

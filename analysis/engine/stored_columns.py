@@ -12,7 +12,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.core.settings import column_tasks
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
-from probestore.store.records import NON_LABEL_COLUMNS, Items, stored_label_name
+from probestore.store.records import Items, stored_label_name
 from probestore.store.repository import Repository
 
 
@@ -37,11 +37,11 @@ def _with_stored_column(repository: Repository, study: Study, task: Task) -> Tas
     label_columns = []
     for items in dict.fromkeys(texts):
         # The metadata's `fingerprints` has a hash for each column, so its keys are the columns' names.
-        label_columns += [
-            name for name in items.read_metadata(repository.path).fingerprints if name not in NON_LABEL_COLUMNS
-        ]
+        label_columns += [name for name in items.read_metadata(repository.path).fingerprints if name != "id"]
 
-    matching = [name for name in label_columns if name.casefold() == stored_label_name(task.name).casefold()]
-    if not matching:
-        raise column_tasks.no_such_task(task.name, "the store", label_columns)
-    return replace(task, column=task.name if task.name in matching else matching[0])
+    # The plain name serves where it was not yet reserved when the store was written.
+    for spelling in (stored_label_name(task.name), task.name):
+        matching = [name for name in label_columns if name.casefold() == spelling.casefold()]
+        if matching:
+            return replace(task, column=spelling if spelling in matching else matching[0])
+    raise column_tasks.no_such_task(task.name, "the store", label_columns)

@@ -9,7 +9,7 @@ column's *fingerprint* is a hash of its values.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from probestore.common.linked_rows import find_linked_groups
 from probestore.core.tasks.estimates import FEWEST_CLUSTERS
 from probestore.core.tasks.metrics import evenness
-from probestore.declarations.score_warnings import FEW_DOCUMENTS, ScoreWarning
+from probestore.declarations.score_warnings import FEW_DOCUMENTS, FEW_SHARED_TEXTS, ScoreWarning
 from probestore.store.hashing import digest_frame
 from probestore.store.records import (
     BY_SHARED_TEXT,
@@ -68,6 +68,12 @@ def _read_shared_texts(root: Path, texts: Sequence[Items]) -> pd.Series | None:
     return pd.concat(by_split, ignore_index=True) if by_split else None
 
 
+def _are_too_few(sizes: NDArray[np.intp]) -> bool:
+    """Return whether clusters of these sizes are too few, or too uneven, for resamples to show any spread."""
+    # The product is Kish's effective number of clusters. `evenness` is 1 for equal sizes, and less otherwise.
+    return len(sizes) < FEWEST_CLUSTERS or len(sizes) * evenness(sizes) < _FEWEST_EFFECTIVE_DOCUMENTS
+
+
 @dataclass(frozen=True)
 class Clusters:
     """What an interval resamples whole: documents where the corpus marks enough of them, and else sentences.
@@ -80,11 +86,14 @@ class Clusters:
         The number of documents, if the corpus marks some but too few to resample. Otherwise 0.
     is_by_text
         Whether only a shared text makes the clusters, and no document.
+    too_few_texts
+        The number of groups that shared texts make, if those are too few to resample. Otherwise 0.
     """
 
     by_sentence: NDArray[np.intp] | None = None
     too_few: int = 0
     is_by_text: bool = False
+    too_few_texts: int = 0
 
     @classmethod
     def read(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
@@ -94,7 +103,11 @@ class Clusters:
         if shared_texts is None or not shared_texts.duplicated().any():
             return documents
         links = pd.DataFrame({"text": shared_texts, "document": documents.by_sentence})
-        return cls(find_linked_groups(links), documents.too_few, is_by_text=documents.by_sentence is None)
+        groups = find_linked_groups(links)
+        sizes = np.bincount(groups)
+        if _are_too_few(sizes):  # As in a survey, whose few questions each have many answers.
+            return replace(documents, too_few_texts=len(sizes))
+        return cls(groups, documents.too_few, is_by_text=documents.by_sentence is None)
 
     @classmethod
     def _read_documents(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
@@ -115,8 +128,7 @@ class Clusters:
         sizes = np.bincount(documents)
         if sizes.max() == 1 or len(sizes) == 1:  # Then the marks say nothing about which sentences belong together.
             return cls()
-        # The product is Kish's effective number of documents. `evenness` is 1 for equal sizes, and less otherwise.
-        if len(sizes) < FEWEST_CLUSTERS or len(sizes) * evenness(sizes) < _FEWEST_EFFECTIVE_DOCUMENTS:
+        if _are_too_few(sizes):
             return cls(too_few=len(sizes))
         return cls(documents)
 
@@ -148,5 +160,8 @@ class Clusters:
 
     @property
     def warnings(self) -> list[ScoreWarning]:
-        """A warning if there are documents, but too few to resample."""
-        return [FEW_DOCUMENTS.of(documents=self.too_few)] if self.too_few else []
+        """A warning if there are documents or shared texts, but too few to resample."""
+        warnings = [FEW_DOCUMENTS.of(documents=self.too_few)] if self.too_few else []
+        if self.too_few_texts:
+            warnings.append(FEW_SHARED_TEXTS.of(texts=self.too_few_texts))
+        return warnings

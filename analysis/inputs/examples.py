@@ -77,6 +77,11 @@ class StoredSplit:
         """The stored words or sentences, with their label columns."""
         return self.group.items.read(self.root, self.labels)
 
+    @cached_property
+    def _texts(self) -> pd.DataFrame:
+        """`items`, for whatever tells a pair or a target word by its columns."""
+        return self.group.items.drop_labels_named_like_text(self.root, self.items)
+
     @property
     def sentences(self) -> int:
         """The number of sentences, labelled or not."""
@@ -88,12 +93,12 @@ class StoredSplit:
 
     @cached_property
     def sentence_texts(self) -> pd.Series:
-        return sentence_texts(self.items)
+        return sentence_texts(self._texts)
 
     @cached_property
     def shared_texts(self) -> pd.Series | None:
         """Each pair's first text, or each target word's sentence. None for any other kind of item."""
-        return find_shared_texts(self.items)
+        return find_shared_texts(self._texts)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -104,7 +109,7 @@ class StoredSplit:
         is_empty[self.group.empty_rows] = True  # The rows whose text gave no token.
         # The labels in the form that the probe learns, such as IOB2 tags or parsed numbers.
         gold = self.task.metric.gold(self.task.read_labels(self.items), self.items["sentence"])
-        return self.task.unit.examples(self.items, gold, is_empty)
+        return self.task.unit.examples(self._texts, gold, is_empty)
 
     def _check_trees(self) -> None:
         """Raise if a sentence's heads form no tree. Extraction checks too, but the store may have no record of that."""

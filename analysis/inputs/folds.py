@@ -17,7 +17,7 @@ from probestore.analysis.inputs.documents import documents_of_split
 from probestore.common.errors import ProbestoreError
 from probestore.common.linked_rows import find_linked_groups
 from probestore.store.hashing import digest
-from probestore.store.records import find_shared_texts, word_types
+from probestore.store.records import SECOND_TEXT, find_shared_texts, word_types
 
 # A cross-validated score's variance is multiplied by this. Each fold trains on the other folds' test sentences, so
 # their errors are correlated, which no resample shows.
@@ -61,9 +61,8 @@ def divide_into_folds(by_split: Mapping[str, pd.DataFrame], count: int, place: s
         groups = pd.Series(find_linked_groups(sentences[["text", "document"]])).astype(str)
         sentences["document"] = texts.groupby(groups).transform("first")
     if texts.nunique() < _FEWEST_SENTENCES_PER_FOLD * count:
-        raise ProbestoreError(
-            f"{place} has {texts.nunique()} distinct sentences, too few for {count} folds. Give fewer."
-        )
+        what = "first texts" if any(SECOND_TEXT in items for items in by_split.values()) else "sentences"
+        raise ProbestoreError(f"{place} has {texts.nunique()} distinct {what}, too few for {count} folds. Give fewer.")
     fold_of_sentence, keeps_documents_whole = _assign_parts(sentences, count)
 
     splits = []

@@ -72,7 +72,7 @@ def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
 def _advise_labels(task: Task) -> str:
     """Return the remedy for a split with no labelled item. The task's filter, `where`, may have left none."""
     if not task.where:
-        return "Label some."
+        return "Label some, or cross-validate on the other splits with --folds 5."
     conditions = [f"{column} = {' or '.join(values)}" for column, values in task.where]
     return f"Label some, or check its `where` ({join_names(conditions)})."
 

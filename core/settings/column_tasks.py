@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
-from probestore.common.label_sets import are_label_sets
 from probestore.common.messages import say, warn
 from probestore.core.settings import registry
 from probestore.core.tasks.numeric_labels import are_numbers, is_quantity, parse_where_numeric
@@ -34,8 +33,6 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
     Tell the user if the labels are read as numbers or entity tags, or look like amounts but are read as classes.
     """
     distinct = pd.Series([label for label in dict.fromkeys(labels) if label], dtype="str")
-    if are_label_sets(distinct):
-        return replace(task, metric=LABEL_SET_F1)
     opening = f"{corpus}: {task.column} holds"
     remedy = "--task-metric accuracy reads them as classes"
     if is_quantity(distinct):
@@ -59,7 +56,8 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
 
 def for_label_sets(task: Task, place: str) -> Task:
     """Return a task as it applies to a column with several labels for each item. `place` is for the error."""
-    if task.metric not in (ACCURACY, MACRO_F1, LABEL_SET_F1) or task.reads_entity_tags:
+    has_suitable_metric = task.labels_decide or task.metric in (ACCURACY, MACRO_F1, LABEL_SET_F1)
+    if not has_suitable_metric or task.reads_entity_tags:
         raise ProbestoreError(
             f"{place} has several labels for each text in '{task.labels}', which {task.metric.key} cannot score. "
             f"Leave out the metric of {task.name}, or name another column."

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.common.label_sets import format_label_set
+from probestore.common.label_sets import format_label_set, parse_label_set
 from probestore.core.tasks import label_set_scores, metric_declarations, number_scores
 from probestore.core.tasks.baselines import TRIVIAL, TRIVIAL_FOR_LABEL_SETS, TRIVIAL_FOR_NUMBERS, TWIN, Baseline
 from probestore.core.tasks.entity_tags import Entity, entities, entity_f1, to_iob2
@@ -163,6 +163,10 @@ class LabelSetMetric(MacroMetric):
     has_label_sets = True
     trivial = TRIVIAL_FOR_LABEL_SETS
     constant = "every_label"
+
+    def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
+        """Make a set of any plain label, which a language has if none of its items has two."""
+        return labels.map(lambda label: label and format_label_set(parse_label_set(label)), na_action="ignore")
 
     def list_classes(self, gold: pd.Series) -> list[str]:
         return label_set_scores.list_names(gold)

@@ -15,7 +15,7 @@ import pandas as pd
 from probestore.common.label_sets import list_each_label
 from probestore.core.tasks.entity_tags import entities
 from probestore.core.tasks.numeric_labels import is_quantity, parse_where_numeric
-from probestore.store.records import sentence_texts, word_types
+from probestore.store.records import SECOND_TEXT, sentence_texts, word_types
 
 # By each figure's name, a list of its value and the number of items that it was measured on.
 Figures = dict[str, list[float]]
@@ -59,7 +59,7 @@ def measure_split(
     # `word_types` gives each word in NFC.
     if unit == "word":
         figures["unseen_rate"] = [float((~_is_in_train(word_types(table), word_types(train))).mean()), len(table)]
-    is_leaked = _is_in_train(sentence_texts(table), sentence_texts(train))
+    is_leaked = _is_in_train(_list_texts_that_leak(table), _list_texts_that_leak(train))
     figures["train_overlap"] = [float(is_leaked.mean()), len(is_leaked)]
 
     shared_columns = [name for name in label_columns if name in table and name in train]
@@ -87,6 +87,11 @@ def _count_non_nfc(texts: pd.Series) -> int:
     """Count the texts that are not in Unicode's composed normal form, NFC."""
     counts = texts.value_counts()
     return int(sum(count for text, count in counts.items() if not unicodedata.is_normalized("NFC", str(text))))
+
+
+def _list_texts_that_leak(table: pd.DataFrame) -> pd.Series:
+    """Return each sentence's text. Of a pair, that is the first text, since it alone may give the label away."""
+    return word_types(table) if SECOND_TEXT in table else sentence_texts(table)
 
 
 def _is_in_train(texts: pd.Series, train_texts: pd.Series) -> pd.Series:

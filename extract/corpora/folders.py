@@ -192,7 +192,12 @@ class FolderReader:
         pieces = []
         for sheet in sheets:
             request = replace(self._request, settings=self._settings.model_copy(update={"sheet": sheet.name}))
-            piece = read_data_file(file, sheet.language or language, sheet.split or split, request)
+            is_declared = len(sheets) == 1 and len(self._settings.languages) == 1
+            sheet_language = language if is_declared else sheet.language or language
+            try:
+                piece = read_data_file(file, sheet_language, sheet.split or split, request)
+            except ProbestoreError as error:
+                raise ProbestoreError(f"In the sheet {sheet.name}: {error}") if len(sheets) > 1 else error from None
             if len(sheets) > 1:
                 piece = replace(piece, origin=f"{piece.origin} ({sheet.name})", name=f"{piece.name} ({sheet.name})")
             pieces.append(piece)

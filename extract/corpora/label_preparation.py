@@ -25,7 +25,15 @@ from probestore.extract.corpora.task_columns import choose_metrics, place_labels
 from probestore.store.records import SECOND_TEXT, has_target_words
 
 # What a corpus of pairs or of target words calls its labels, if it has further columns.
-_USUAL_LABEL_NAMES = ("label", "score", "similarity", "similarity_score", "relatedness", "relatedness_score")
+_USUAL_LABEL_NAMES = (
+    "label",
+    "score",
+    "similarity",
+    "similarity_score",
+    "relatedness",
+    "relatedness_score",
+    "is_duplicate",
+)
 _CHOICES_SHOWN = 3
 
 
@@ -37,7 +45,10 @@ def prepare_labels(pieces: Sequence[Piece], needs: CorpusNeeds, study: Study) ->
     missing_counts = {}
     if not settings.exact_labels:
         missing_counts = empty_missing_labels(tables, any(task.metric.is_numeric for task in tasks))
-    notes = settle_label_sets([piece.parsed.sentences for piece in pieces], not settings.exact_labels)
+    set_columns = [settings.label_column or task.column for task in tasks if task.metric.has_label_sets]
+    item_tables = [piece.parsed.sentences for piece in pieces] + list(filter(has_target_words, tables))
+    notes = settle_label_sets(item_tables, not settings.exact_labels, set_columns)
+    has_joined_names = bool(notes)
 
     own_task = None if needs.are_tasks_required else _find_own_task(pieces, tasks, settings.label_column)
     if own_task:
@@ -56,9 +67,10 @@ def prepare_labels(pieces: Sequence[Piece], needs: CorpusNeeds, study: Study) ->
         notes.append(f"spellings were unified in {columns} (--exact-labels keeps them)")
     tasks = choose_metrics(pieces, tasks, settings.name)
     if study.task_metric == "accuracy" and any(task.metric.has_label_sets for task in tasks):
+        other_remedy = " or, if each cell is one class, pass --exact-labels" if has_joined_names else ""
         raise ProbestoreError(
-            f"{settings.name} has several labels for a text, which accuracy cannot score. Leave out --task-metric or, "
-            "if each cell is one class, pass --exact-labels."
+            f"{settings.name} has several labels for a text, which accuracy cannot score. Leave out --task-metric"
+            f"{other_remedy}."
         )
     return tasks, notes
 

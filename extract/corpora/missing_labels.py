@@ -1,18 +1,23 @@
-"""Empty the labels -1 and -100 where they mean "no label", and keep them where they are a class or a number.
+"""Empty the labels -1, -100 and - where they mean "no label", and keep them where they are a class or a number.
 
 Hugging Face's data sets write -1 for a hidden test label, and PyTorch's losses skip -100. But -1 is also the usual name
-for negative sentiment. Each of the `tables` is one file's words or sentences, and is changed in place.
+for negative sentiment. SNLI and MNLI write - for a pair that their annotators disagreed on. Each of the `tables` is one
+file's words or sentences, and is changed in place.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 
 import pandas as pd
 
 from probestore.core.tasks.grammar import HEAD
-from probestore.core.tasks.numeric_labels import parse_where_numeric
+from probestore.core.tasks.numeric_labels import is_quantity, parse_where_numeric
 from probestore.extract.corpora.label_spellings import list_class_columns
+from probestore.store.records import SECOND_TEXT
 
-_MARKERS = {"-1": ("-1", "-1.0", "−1"), "-100": ("-100", "-100.0", "−100")}  # With the ways in which each is written.
+# Each marker, with the ways in which it is written.
+_MARKERS = {"-1": ("-1", "-1.0", "−1"), "-100": ("-100", "-100.0", "−100"), "-": ("-",)}
+_MAX_SHARE_OF_MISSING = 0.05  # Among class numbers, a commoner -1 is a class, as on a scale from -1 to 2.
 
 
 def empty_missing_labels(tables: Sequence[pd.DataFrame], is_numeric: bool) -> dict[str, dict[str, int]]:
@@ -23,9 +28,8 @@ def empty_missing_labels(tables: Sequence[pd.DataFrame], is_numeric: bool) -> di
     counts: dict[str, dict[str, int]] = {}
     for column in list_class_columns(tables):
         tables_with_column = [table for table in tables if column in table]
-        labels_by_table = [set(table[column].unique()) - {""} for table in tables_with_column]
         for marker, spellings in _MARKERS.items():
-            if column == HEAD or not _means_missing(marker, labels_by_table, is_numeric):
+            if column == HEAD or not _means_missing(marker, tables_with_column, column, is_numeric):
                 continue
             for table in tables_with_column:
                 is_marker = table[column].isin(spellings)
@@ -35,19 +39,27 @@ def empty_missing_labels(tables: Sequence[pd.DataFrame], is_numeric: bool) -> di
     return counts
 
 
-def _means_missing(marker: str, labels_by_table: Sequence[set[str]], is_numeric: bool) -> bool:
+def _means_missing(marker: str, tables: Sequence[pd.DataFrame], column: str, is_numeric: bool) -> bool:
     """Return whether a marker occurs in a column, and means "no label" there."""
-    spellings = set(_MARKERS[marker])
-    with_marker = [labels for labels in labels_by_table if labels & spellings]
-    if not with_marker:
+    spellings = _MARKERS[marker]
+    with_marker = [table[column] for table in tables if table[column].isin(spellings).any()]
+    if not with_marker or (marker == "-" and SECOND_TEXT not in tables[0]):  # Elsewhere it may be a tag.
         return False
-    if all(labels <= spellings for labels in with_marker):  # It fills whole files, and occurs in no other.
+    mixed = [labels for labels in with_marker if not labels.isin([*spellings, ""]).all()]
+    if not mixed:  # It fills whole files, and occurs in no other.
         return True
-    others = set().union(*labels_by_table).difference(*_MARKERS.values())
+    others = set(chain(*(table[column].unique() for table in tables))).difference([""], *_MARKERS.values())
+    if marker.replace("-", "+") in others:
+        return False
     numbers = parse_where_numeric(pd.Series(sorted(others), dtype="str"))
     if 2 * len(numbers) < len(others):  # The others are names or tags.
         return True
     are_class_numbers = (numbers >= 0).all() and not (numbers % 1).any()
     if is_numeric or not are_class_numbers:
         return False
-    return marker == "-100" or numbers.max() > 1  # Beside 0 and 1 alone, -1 is the negative class.
+    are_word_tags = not tables[0]["sentence"].is_unique
+    if marker != "-1" or (are_word_tags and numbers.max() > 1):
+        return True
+    if numbers.max() <= 1 or is_quantity(sorted(others)):  # Beside 0 and 1 alone, -1 is the negative class.
+        return False
+    return bool(pd.concat(mixed).isin(spellings).mean() < _MAX_SHARE_OF_MISSING)

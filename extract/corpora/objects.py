@@ -20,9 +20,14 @@ def flatten_objects(columns: Columns) -> Columns:
     """
     flat: Columns = {}
     for name, cells in columns.items():
-        field_columns = _flatten_column(name, cells)
+        field_columns = _flatten_column(name, [_unwrap_choices(cell) for cell in cells])
         flat |= {path: values for path, values in field_columns.items() if path == name or path not in columns}
     return flat
+
+
+def _unwrap_choices(cell: Any) -> Any:
+    """Return the list in `{"choices": [...]}`, which Label Studio writes among plain labels where there are several."""
+    return cell["choices"] if isinstance(cell, dict) and list(cell) == ["choices"] else cell
 
 
 def _flatten_column(name: str, cells: list[Any]) -> Columns:

@@ -130,10 +130,10 @@ def choose_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) 
     tables = collect_tables(pieces)
     updated_tasks = []
     for task in tasks:
-        if task.labels_decide:  # The task has no fixed metric.
-            task = column_tasks.with_metric_of(task, _iterate_labels(tables, task.column), corpus)
-        elif are_label_sets(_iterate_labels(tables, task.column)):
+        if are_label_sets(_iterate_labels(tables, task.column)):
             task = column_tasks.for_label_sets(task, corpus)
+        elif task.labels_decide:  # The task has no fixed metric.
+            task = column_tasks.with_metric_of(task, _iterate_labels(tables, task.column), corpus)
         updated_tasks.append(task)
     return updated_tasks
 

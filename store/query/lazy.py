@@ -18,6 +18,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from probestore.common.label_sets import are_label_sets, parse_label_set
 from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.vectors.arrays import empty_mask, pruned_error, read_block
 from probestore.store.vectors.groups import Group
@@ -40,12 +41,18 @@ def require_layers(root: Path, group: Group, layers: Sequence[int]) -> None:
 def labelled_rows(root: Path, group: Group, labels: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     """Return a group's words or sentences that have one of the listed values in each column, indexed by row number.
 
-    `labels` is a filter, such as {"Number": ["Plur"]}. No row matches a column that the group lacks.
+    `labels` is a filter, such as {"Number": ["Plur"]}. No row matches a column that the group lacks. A row with
+    several labels matches if any of them does.
     """
     # `items` is the group's table of text and labels. The column `empty` marks the rows that gave no token.
     table = group.items.read(root).assign(empty=empty_mask(group))
     for column, values in labels.items():
-        table = table[table[column].isin(values)] if column in table else table.iloc[:0]
+        if column not in table:
+            return table.iloc[:0]
+        distinct = table[column].unique()
+        if are_label_sets(distinct):
+            values = [*values, *(label for label in distinct if not set(values).isdisjoint(parse_label_set(label)))]
+        table = table[table[column].isin(values)]
     return table
 
 

@@ -243,7 +243,8 @@ class Reader:
         layer
             The layers to keep, where 0 is the embedding output. By default, all that are stored.
         **labels
-            Keep only the sentences with these values in a column of labels, or in `id` or `text`.
+            Keep only the sentences with these values in a column of labels, or in `id` or `text`. Of several labels,
+            any one may match.
 
         Returns
         -------

@@ -34,6 +34,7 @@ def sets_in(labels):
         ({"label": [own[::-1] for own in SETS]}, {}),
         *(({"label": [separator.join(own) for own in SETS]}, {}) for separator in ("#", ",", ", ", ";", " | ")),
         ({"label": ["anger", "fear", "joy", "Fear#anger", "joy#fear#"]}, {}),
+        ({"label": [own[0] if len(own) == 1 else {"choices": own} for own in SETS]}, {}),
         (INDICATORS, {}),
         (INDICATORS | {"is_checked": 1}, {"label_column": "anger,fear,joy"}),
         ({name: [bool(flag) for flag in flags] for name, flags in INDICATORS.items()}, {"label_column": EMOTIONS}),
@@ -53,11 +54,24 @@ def test_every_way_to_write_them_gives_the_same_sets(columns, settings, name, tm
         ["arts, culture", "sport", "arts, culture", "sport", "farming"],
         ["FOOD#PRICE", "FOOD#QUALITY", "DRINK#PRICE", "DRINK#QUALITY", "FOOD#PRICE"],
         ["3,5", "3", "5", "1,5", "NA"],
+        ["0,25", "0,5", "0,75", "1", "0"],
+        ["Yes", "No", "Yes, partly", "Not sure", "No"],
     ],
 )
 def test_a_separator_within_a_name_makes_no_set(labels):
     tables = read_corpus({"test": pd.DataFrame({"text": TEXTS, "label": labels})}, language="hau")
     assert list(tables["hau", "test"]["topic"]) == labels
+
+
+def test_joined_class_numbers_and_pythons_sets():
+    def read(labels, **settings):
+        frame = pd.DataFrame({"text": np.resize(TEXTS, len(labels)), "label": labels})
+        return sets_in(read_corpus({"test": frame}, language="hau", **settings)["hau", "test"]["topic"])
+
+    numbers = ["14", "17", "25", "27", "17,25", "14,17", "25,27"]
+    assert read(numbers) == [label.split(",") for label in numbers]
+    assert read(["3,5", "3", "5"], task="topic", task_metric="multilabel-f1") == [["3", "5"], ["3"], ["5"]]
+    assert read(list(map(set, SETS))) == read([str(set(own)) for own in SETS]) == SETS
 
 
 def test_exact_labels_keeps_each_cell_whole():
@@ -75,6 +89,8 @@ def test_no_label_differs_from_no_annotation(tmp_path):
     ]
     data = folder(tmp_path, {"test.csv": text.replace("1,1,0", "1,3,0")})
     assert "row 1: 'fear' holds '3'" in refusal(data, label_column=EMOTIONS)
+    folder(tmp_path, {"test.csv": text.replace(",,,", ",-1,-1,-1")})
+    assert read_corpus(data, label_column=EMOTIONS)["hau", "test"]["topic"].iloc[-1] == ""
     assert "has no column 'grief'" in refusal(data, label_column="anger,grief")
 
 
@@ -86,7 +102,7 @@ def test_an_odd_cell_never_drops_its_column(tmp_path):
     folder(tmp_path, {"test.csv": frame.assign(likes=[0, 1, 0, "#DIV/0!", 0]).to_csv(index=False)})
     message = refusal(data)
     assert "row 4: 'likes' holds '#DIV/0!'" in message
-    assert sets_in(read_corpus(data, **advised(message, "skip-columns"))["hau", "test"]["topic"]) == SETS
+    assert sets_in(read_corpus(data, **advised(message, "label-column"))["hau", "test"]["topic"]) == SETS
 
 
 def test_counts_that_are_often_zero_are_no_labels():
@@ -129,6 +145,20 @@ def test_scores_equal_scikit_learns(probe):
     by_label = np.mean([scikit_learn_f1(own, None) for own in seeds], axis=0)
     assert [value(best, "label_f1", label=name) for name in EMOTIONS] == pytest.approx(by_label)
     assert "no better than" in api.results("emotion", layer=0)["warning"].iloc[0]
+
+
+@pytest.mark.slow
+def test_transfer_to_a_language_whose_texts_have_one_label_each():
+    frame, vectors = emotions(noise=0.1)
+    api.import_vectors("theirs", vectors, data=frame, corpus="mine", language="swa")
+    has_one = (frame[EMOTIONS].sum(axis=1) == 1).to_numpy()
+    single = frame[["text", "split"]].assign(label=frame[EMOTIONS].idxmax(axis=1))[has_one]
+    api.import_vectors("theirs", vectors[:, has_one], data=single, corpus="mine", language="xho")
+    found = analyse("transfer", of="topic", probe="ridge")["transfer"]
+    assert value(found, "macro_f1", source="swa", language="xho") > 0.95
+
+    joyful = probestore.open_store().frame("theirs", layer=1, language="swa", topic="joy").compute()
+    assert len(joyful) == frame["joy"].sum()
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """A pair of texts with a class or a number, beside probes on each text alone."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -55,6 +56,33 @@ def test_three_texts_get_no_advice_that_would_lose_one(tmp_path):
     )
     message = refusal(folder(tmp_path, {"test.csv": choices.to_csv(index=False)}))
     assert "Each row has 3 texts" in message and "--columns" not in message
+
+
+def test_corpora_of_pairs_as_they_are_published(tmp_path):
+    def read(name, text):
+        return read_corpus(folder(tmp_path / name, {name: text}))["hau", "test"]
+
+    undecided = PAIRS.assign(label=["entailment", "-", "neutral"])
+    assert list(read("test.txt", undecided.to_csv(index=False, sep="\t"))["topic"]) == ["entailment", "", "neutral"]
+
+    joined = pd.DataFrame({"PairID": range(3), "Text": PAIRS["premise"] + "\n" + PAIRS["hypothesis"]})
+    table = read("test.csv", joined.assign(label=PAIRS["label"]).to_csv(index=False))
+    assert rows_of(table) == PAIRS.to_numpy().tolist()
+
+    records = [{"data": {"premise": a, "hypothesis": b}, "label": label} for a, b, label in PAIRS.to_numpy()]
+    assert rows_of(read("test.json", json.dumps(records))) == PAIRS.to_numpy().tolist()
+
+
+def test_the_name_of_a_question_is_no_text():
+    frame = pd.DataFrame({"question": ["Q1", "Q2"] * 10, "sentence": sample_sentences()[:20], "label": ["a", "b"] * 10})
+    table = read_corpus({"test": frame}, language="hau")["hau", "test"]
+    assert list(table["text"]) == list(frame["sentence"])
+
+
+def test_advice_keeps_a_pairs_score(tmp_path):
+    frame = pd.concat([PAIRS.assign(label=[0.5, 1.25, 4], genre=genre) for genre in ("news", "web")])
+    data = folder(tmp_path, {"test.csv": frame.to_csv(index=False, header=False)})
+    assert list(read_corpus(data, **advised(refusal(data), "columns"))["hau", "test"]["score"][:2]) == ["0.5", "1.25"]
 
 
 def with_pair_template(source):
@@ -201,6 +229,32 @@ def test_pairs_that_share_a_first_text_stay_in_one_fold_and_one_resample():
     assert best["low"] < 0.5 < best["high"]
     # An interval over 100 premises is about 0.2 wide, and one over 1,000 pairs would be 0.06.
     assert best["high"] - best["low"] > 0.17
+
+
+@pytest.mark.slow
+def test_few_first_texts_keep_their_intervals_and_the_overlap_is_told():
+    table = shared_premises(20).assign(text=np.resize(["Is the road good", "Is the water clean"], 200))
+    table["split"] = np.repeat(["train", "train", "dev", "test"], 50)
+    api.import_vectors("theirs", np.random.default_rng(0).normal(size=(1, 200, 8)), data=table, **NAMES)
+    best = analyse("topic", probe="ridge")["topic"].set_index("metric").loc["accuracy"]
+    assert best["low"] < best["value"] < best["high"]
+    assert "hold for these texts alone" in best["warning"] and "100% of the texts" in best["warning"]
+    with pytest.raises(probestore.ProbestoreError, match="2 distinct first texts"):
+        analyse("topic", probe="ridge", folds=3)
+
+
+@pytest.mark.slow
+def test_a_stored_label_named_second_text_is_no_text(monkeypatch):
+    """Release 0.2.0 stored such a column as labels, outside the hash of the text."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"sentence": range(200), "text": [f"Text number {row}" for row in range(200)]})
+    table["second_text"] = random.choice(["yes", "no"], 200)
+    table["topic"] = table["second_text"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("probestore.store.items._TEXT_COLUMNS", ("sentence", "text"))
+        plant(Path("features"), table, random.normal(size=(1, 200, 8)), unit="sentence", pooling="mean")
+    for task in ("topic", "second_text"):
+        assert value(analyse(task, folds=3, probe="ridge")[task], "bag_of_words_accuracy") < 0.7
 
 
 def test_afrixnli_reads_as_published():

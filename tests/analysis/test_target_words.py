@@ -79,6 +79,41 @@ def test_targets_with_no_labels_are_still_targets(tmp_path):
     assert list(read_corpus(data)["hau", "test"]["text"]) == list(TARGETS["target"])
 
 
+def test_a_list_of_tokens_with_an_index():
+    frame = TARGETS.drop(columns="text").assign(tokens=TARGETS["text"].str.split())
+    assert_targets(read_corpus({"test": frame}, language="hau")["hau", "test"])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"target_idx": [0, 1, 0, 1]},
+        {"target": TARGETS["number"], "target_index": [0, 1, 0, 1]},
+        {"opener": ["The", "A", "We", "Rain"], "version": 1},
+    ],
+)
+def test_class_numbers_and_constants_are_no_indices(columns):
+    frame = pd.concat([TARGETS[["text"]].assign(label=TARGETS["number"], **columns)] * 3)
+    assert list(read_corpus({"test": frame}, language="hau")["hau", "test"]["text"]) == list(frame["text"])
+
+
+def test_a_target_with_no_index_is_told_of(capsys):
+    read_corpus({"test": TARGETS.drop(columns="target_index")}, language="hau")
+    assert "add a column target_index" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", ["#".join, list])
+def test_a_target_can_have_several_labels(write):
+    random = np.random.default_rng(0)
+    senses = [list(random.permutation(["a", "b", "c"])[: random.integers(1, 3)]) for _ in range(300)]
+    frame = pd.DataFrame({"text": [f"{WORDS[row % 9]} is word {row}" for row in range(300)], "target_index": 0})
+    vectors = np.array([[[name in own for name in "abc"] for own in senses]]) + random.normal(0, 0.1, (1, 300, 3))
+    api.import_vectors("theirs", vectors, data=frame.assign(sense=list(map(write, senses))), task="sense", **NAMES)
+    assert value(analyse("sense", probe="ridge")["sense"], "macro_f1") > 0.95
+    assert api.report().exists()
+
+
 def test_an_index_that_misses_its_word_stops_the_run(tmp_path):
     data = folder(tmp_path, {"test.csv": TARGETS.assign(target=["goats", "goat", "hills", "farm"]).to_csv(index=False)})
     message = refusal(data)

@@ -70,6 +70,12 @@ def test_label_studio_needs_no_flag(tmp_path):
         assert labelled(only_table(data, **settings)) == RIGHT
 
 
+def test_label_studios_answers_are_never_lost_silently(tmp_path):
+    answers = [{"result": [{"value": {"choices": [label]}}]} for label in LABELS[:2]]
+    data = folder(tmp_path, {"test.json": json.dumps([{"data": {"text": TEXTS[0]}, "annotations": answers}])})
+    assert "Export one answer for each text" in refusal(data)
+
+
 @pytest.mark.parametrize(
     "wrap",
     [lambda text: {"body": {"raw": text}}, lambda text: [{"role": "user", "content": text}]],
@@ -209,6 +215,12 @@ def test_sheets_are_splits_or_languages():
     assert [list(by_language[language, "test"]["text"]) for language in ("eng", "swa")] == [TEXTS, SWAHILI]
 
 
+def test_a_chosen_sheet_keeps_its_language_and_a_faulty_one_is_named():
+    data = workbook(Hausa=TABLE.assign(split="test"), Yoruba=TABLE.drop(columns="text"))
+    assert list(read_corpus(data, sheet="hausa")) == [("Hausa", "test")]
+    assert "sheet Yoruba" in refusal(data)
+
+
 def test_other_sheets_are_chosen_among():
     data = workbook(**{"First draft": TABLE.assign(split="test"), "Final": TABLE[:2].assign(split="test")})
     assert labelled(only_table(data, language="hau", **advised(refusal(data), "sheet"))) == RIGHT
@@ -226,6 +238,22 @@ def test_declared_columns_replace_headers_that_differ():
     for settings in ({}, {"text_column": "en_review"}):
         tables = read_corpus("reviews", **advised(refusal("reviews", **settings), "columns"))
         assert [labelled(tables[code, "test"]) for code in ("en", "sw")] == [RIGHT, RIGHT | {"text": SWAHILI}]
+
+
+def test_ten_numbered_columns_of_texts_are_no_treebank(tmp_path):
+    wide = pd.DataFrame({"index": range(4), **dict.fromkeys("abcdefg", "news")}).join(TABLE)
+    assert labelled(only_table(folder(tmp_path, {"test.tsv": csv(wide, sep="\t")}))) == RIGHT
+
+
+def test_more_declared_columns_than_the_file_has(tmp_path):
+    data = folder(tmp_path, {"test.csv": csv(pd.concat([TABLE] * 2), header=False)})
+    assert "it has 2 columns" in refusal(data, columns="text,second_text,label")
+
+
+def test_a_header_in_a_text_file_is_kept_by_the_advice(tmp_path):
+    frame = pd.DataFrame({"ID": range(4), "Tweet": TEXTS, "label": LABELS})
+    data = folder(tmp_path, {"test.txt": csv(frame, sep="\t")})
+    assert list(only_table(data, **advised(refusal(data), "text-column"))["topic"]) == LABELS
 
 
 def test_two_columns_that_could_be_the_labels(tmp_path):
@@ -331,29 +359,33 @@ def test_paradigms_are_forms_with_several_features(tmp_path):
 # Labels that are missing
 
 
-def test_minus_one_hundred_among_tags_is_no_label(tmp_path, capsys):
-    tags = [[0, 1, -100, 2], [0, -100, 1, 0], [2, 1, 0]]
+@pytest.mark.parametrize("marker", [-1, -100])
+def test_a_marker_among_tags_is_no_label(marker, tmp_path, capsys):
+    tags = [[0, 1, marker, 2], [0, marker, 1, 0], [2, 1, 0]]
     records = [{"tokens": words, "pos_tags": own} for words, own in zip(lists("word"), tags, strict=True)]
     data = folder(tmp_path, {"test.jsonl": json_lines(records)})
     assert list(only_table(data)["pos"]) == ["0", "1", "", "2", "0", "", "1", "0", "2", "1", "0"]
-    assert "-100 in pos means no label, for 2 items" in capsys.readouterr().err
-    assert "-100" in set(only_table(data, exact_labels=True)["pos"])
+    assert f"{marker} in pos means no label, for 2 items" in capsys.readouterr().err
+    assert str(marker) in set(only_table(data, exact_labels=True)["pos"])
 
 
 @pytest.mark.parametrize(
-    ("labels", "is_kept"),
+    ("others", "is_kept"),
     [
-        (["farm", "sport", "farm", -1], False),
-        ([0, 1, 2, -1], False),
-        ([0, 1, 1, -1], True),
-        ([1, 1, 1, -1], True),
-        ([-2, 2, 0, -1], True),
-        ([0.5, 2.25, 3, -1], True),
+        (["farm", "sport", "farm"], False),
+        ([0, 1, 2] * 10, False),
+        ([0, 1, 2], True),
+        ([0, 1, 1] * 10, True),
+        ([1, 1, 1], True),
+        ([-2, 2, 0], True),
+        ([0.5, 2.25, 3], True),
+        (list(range(30)), True),
+        (["+1", "neutral", "mixed", "other"], True),
     ],
 )
-def test_minus_one_is_a_label_only_on_a_scale(labels, is_kept, tmp_path):
-    table = only_table(folder(tmp_path, {"test.csv": csv(TABLE.assign(label=list(map(str, labels))))}))
-    assert table["topic"].iloc[-1] == ("-1" if is_kept else "")
+def test_minus_one_is_a_label_only_on_a_scale(others, is_kept, tmp_path):
+    frame = pd.DataFrame({"text": TEXTS[0], "label": [*map(str, others), "-1"]})
+    assert only_table(folder(tmp_path, {"test.csv": csv(frame)}))["topic"].iloc[-1] == ("-1" if is_kept else "")
 
 
 def test_hidden_test_labels_are_told_before_a_model_runs(tmp_path, tiny):

@@ -116,6 +116,8 @@ class _ColumnSuggester:
                 return []
             self._name_first("text", text_columns)
             self._name_first(SECOND_TEXT, text_columns[1:])
+            if len(text_columns) == 2:
+                self._name_first("score", [index for index in self.unnamed if _holds_fractions(self.columns[index])])
             self._name_labels()
         else:
             word_column = self._name_word()
@@ -205,6 +207,10 @@ class _ColumnSuggester:
         # Universal tags are preferred, and then a column after the words.
         candidates.sort(key=lambda index: (not kinds.holds_upos(self.columns[index]), index < word_column))
         self._name_first("pos", candidates)
+
+
+def _holds_fractions(column: Column) -> bool:
+    return kinds.is_mostly_numbers(column) and any("." in cell for cell in column)
 
 
 def _holds_split_names(column: Column) -> bool:

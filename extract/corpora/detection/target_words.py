@@ -53,13 +53,14 @@ def is_word_at(text: str, target: str, index: int | None) -> bool:
     return index is not None and 0 <= index < len(words) and locate_in_word(target, words[index]) is not None
 
 
-def count_matches(texts: Sequence[str], targets: Sequence[str], indices: Sequence[str], first_index: int) -> int:
-    """Count the rows whose target is at their index, if the first word has `first_index`."""
-    count = 0
+def list_matches(texts: Sequence[str], targets: Sequence[str], indices: Sequence[str], first_index: int) -> list[int]:
+    """Return the index of each row whose target is there, if the first word has `first_index`."""
+    matches = []
     for text, target, cell in zip(texts, targets, indices, strict=True):
         index = parse_index(cell)
-        count += index is not None and is_word_at(text, target, index - first_index)
-    return count
+        if index is not None and is_word_at(text, target, index - first_index):
+            matches.append(index)
+    return matches
 
 
 def find_target_columns(columns: Sequence[Sequence[str]]) -> TargetColumns | None:
@@ -72,8 +73,11 @@ def find_target_columns(columns: Sequence[Sequence[str]]) -> TargetColumns | Non
         for text, target in permutations(set(range(len(tops))) - {index}, 2):
             if not any(" " in cell for cell in tops[text]):
                 continue
-            if any(count_matches(tops[text], tops[target], indices, first) >= needed_count for first in (0, 1)):
-                return TargetColumns(text, target, index)
+            for first_index in (0, 1):
+                matches = list_matches(tops[text], tops[target], indices, first_index)
+                # If the index never varied, any column of ones beside a text's first word would pass.
+                if len(matches) >= needed_count and len(set(matches)) > 1:
+                    return TargetColumns(text, target, index)
     return None
 
 

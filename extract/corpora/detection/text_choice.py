@@ -23,6 +23,7 @@ from probestore.extract.corpora.text_files import format_excerpt
 from probestore.store.records import find_document_column
 
 _TEXT_FIELDS = ("text", "sentence", "content")  # What an object calls its text.
+_MAX_FEW_NAMES = 20
 
 
 def find_translation_object(columns: Columns, request: ReadRequest) -> dict[str, str]:
@@ -73,8 +74,11 @@ def find_text_columns(table: Table, origin: object, request: ReadRequest) -> lis
 
     readings = []
     for pair in headers.PAIRS:
-        found = [name for name in (find_column(columns, header) for header in pair) if name]
-        if len(found) == 2 and all(_holds_words(columns[name]) for name in found):
+        # Label Studio keeps the texts in an object named `data`.
+        found = [name for name in (find_column(columns, header, f"data.{header}") for header in pair) if name]
+        if len(found) < 2 or not all(_holds_words(columns[name]) for name in found):
+            continue
+        if table.is_declared or not any(_holds_few_names(columns[name]) for name in found):
             readings.append(found)
     single = _find_single_column(columns)
     for name in dict.fromkeys([single, *(find_column(columns, header) for header in headers.TEXT)]):
@@ -90,6 +94,11 @@ def _holds_words(cells: list[object]) -> bool:
     """Return whether a column holds text, and not lists or the numbers of questions or sentences."""
     texts = [cell for cell in cells if isinstance(cell, str)]
     return len(texts) == len(cells) and not kinds.is_mostly_numbers(texts)
+
+
+def _holds_few_names(cells: list[str]) -> bool:
+    """Return whether a column holds a few single words that recur, such as Q1 and Q2."""
+    return not kinds.holds_sentences(cells) and len(set(cells)) <= min(_MAX_FEW_NAMES, len(cells) / 4)
 
 
 def _is_a_reading(columns: Columns, name: str, preferred: str | None) -> bool:

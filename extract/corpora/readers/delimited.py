@@ -21,6 +21,7 @@ ROWS_TO_SEARCH_FOR_HEADER = 30
 _ROWS_TO_SNIFF_FOR_HEADER = 5  # Fewer are searched while it is not yet known that the file is a table.
 _LINES_TO_SNIFF = 200
 _SEPARATORS = "\t,;|"  # Where several fit equally well, the earliest is taken.
+_MIN_ROWS_TO_SHOW_A_TABLE = 6
 _MIN_SHARE_OF_FULL_ROWS = 0.8
 _LITERAL_QUOTES_NOTE = "quotation marks are read as text"
 
@@ -112,12 +113,15 @@ def _rate_separator(first_lines: list[str], separator: str, header_names: Collec
 
 
 def _is_separated_by_spaces(first_lines: list[str], width: int) -> bool:
-    """Return whether no separator gives `width` columns, as where fastText and TREC put labels before a text."""
+    """Return whether no separator gives a table, as where fastText and TREC put labels before a text."""
     if any("\t" in line for line in first_lines):
         return False
     for separator in _SEPARATORS:
         rows = _split_leniently(first_lines, separator)
         if sum(len(row) >= width for row in rows) > _MIN_SHARE_OF_FULL_ROWS * len(rows):
+            return False
+        widths = {len(row) for row in rows[:-1]}  # The last row may be cut.
+        if len(rows) >= _MIN_ROWS_TO_SHOW_A_TABLE and len(widths) == 1 and min(widths) > 1:  # One of another width.
             return False
     return True
 

@@ -55,9 +55,11 @@ def _read_frame_columns(frame: pd.DataFrame, origin: str) -> Columns:
 
 
 def _to_built_in(value: Any) -> Any:
-    """Turn arrays and tuples into lists, NumPy's scalars into Python's, and `pd.NA` into None, at any depth."""
+    """Turn arrays, sets and tuples into lists, NumPy's scalars into Python's, and `pd.NA` into None, at any depth."""
     if isinstance(value, np.ndarray | np.generic | pd.Series):
         value = value.tolist()
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
     if isinstance(value, dict):
         return {key: _to_built_in(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -17,6 +17,7 @@ from probestore.extract.corpora.detection.headers import WORD_LIST
 from probestore.extract.corpora.text_files import build_line_error
 
 _TAG_LIST_HEADERS = ("tags", "labels", "upos", "pos_tags", "ner_tags")
+_CHOICES = ('{"choices"', "{'choices'")  # How Label Studio starts several labels, among cells with a plain one.
 # One item of a list: a string in either kind of quotation mark, a number or a missing value, with any comma after it.
 # Items are matched one by one because NumPy separates them by spaces alone, and Python would join such strings.
 _LIST_ITEM = re.compile(r"""\s*(?P<item>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d*)?|None|nan)\s*,?""")
@@ -30,7 +31,8 @@ def parse_list_columns(columns: Columns, origin: object, line_numbers: Sequence[
     """
     parsed_columns = dict(columns)
     for name, cells in columns.items():
-        if _mostly_start_with(cells, ("{'", '{"', "[{", "[[", "[(")):
+        has_choices = any(cell.startswith(_CHOICES) for cell in cells)
+        if has_choices or _mostly_start_with(cells, ("{'", '{"', "[{", "[[", "[(")):
             parsed_columns[name] = [_parse_nested(cell) for cell in cells]
             continue
         if not _mostly_start_with(cells, ("[",)):
@@ -53,6 +55,8 @@ def _mostly_start_with(cells: Sequence[str], openings: tuple[str, ...]) -> bool:
 
 def _parse_nested(cell: str) -> Any:
     """Return the object, or the list of objects or lists, that a cell spells. Any other cell is returned as it is."""
+    if cell == "set()":
+        return []
     if not cell.startswith(("{", "[")):
         return cell
     for parse in (json.loads, ast.literal_eval):
@@ -60,8 +64,8 @@ def _parse_nested(cell: str) -> Any:
             suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
             warnings.catch_warnings(action="ignore"),
         ):
-            # Going through JSON turns Python's tuples into lists.
-            return to_cell_text(json.loads(json.dumps(parse(cell))))
+            # Going through JSON turns Python's tuples and sets into lists.
+            return to_cell_text(json.loads(json.dumps(parse(cell), default=sorted)))
     return cell
 
 

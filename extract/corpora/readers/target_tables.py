@@ -17,6 +17,7 @@ from probestore.extract.corpora.detection import headers, target_words
 from probestore.extract.corpora.detection.column_kinds import holds_known_tags
 from probestore.extract.corpora.detection.headers import Roles
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
+from probestore.extract.corpora.readers.text_rows import read_label_lists
 from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import format_excerpt
 from probestore.store.records import TEXT_AFTER, TEXT_BEFORE, find_document_column
@@ -32,7 +33,31 @@ def find_target_roles(columns: Columns, text_column: str) -> Roles:
     found = target_words.find_target_columns([columns[name] for name in names])
     if found and found.text == 0 and len(roles) < 2:
         roles = {"target": names[found.target], "target_index": names[found.target_index]}
-    return {"text": text_column} | roles if "target_index" in roles else {}
+    if "target_index" not in roles or (not found and _numbers_classes(others, roles["target_index"])):
+        return {}
+    return {"text": text_column} | roles
+
+
+def _numbers_classes(columns: Columns, name: str) -> bool:
+    """Return whether a column just numbers the classes of another, as `target_index` may those of `target`."""
+    cells = columns[name]
+    numbers = {target_words.parse_index(cell) for cell in cells}
+    count = len(numbers)
+    if not 1 < count < len(cells) / 2 or numbers not in (set(range(count)), set(range(1, count + 1))):
+        return False
+    other_columns = [labels for other, labels in columns.items() if other != name]
+    return any(len(set(zip(cells, labels, strict=True))) == len(set(labels)) == count for labels in other_columns)
+
+
+def warn_of_unused_target(columns: Columns, text_column: str, origin: object) -> None:
+    """Warn if a table that is read as whole texts has a column `target` with a part of each."""
+    name = find_column(_keep_plain_columns(columns), "target", "target_word")
+    if not name or name == text_column:
+        return
+    texts = columns[text_column]
+    is_in_text = [len(cell) > 1 and cell in text for cell, text in zip(columns[name], texts, strict=True)]
+    if 2 * sum(is_in_text) > len(is_in_text):
+        warn(f"{origin}: whole texts are probed. To probe the word in '{name}', add a column target_index for it.")
 
 
 def _keep_plain_columns(columns: Columns) -> Columns:
@@ -60,6 +85,7 @@ def parse_target_rows(columns: Columns, roles: Roles, origin: object, request: R
         if holds_known_tags(cells) or not find_column([name], *headers.GENERIC_TAGS)
     }
     word_roles = headers.find_word_roles(tag_columns, origin, request)
+    labels |= read_label_lists(columns)
     parsed = build_parsed_text(sentences, words | headers.name_word_columns(labels, word_roles))
     description = f"a target word on each row, counted from {first_index}"
     return replace(parsed, layout=headers.describe_layout(description, roles | word_roles | sentence_roles, columns))
@@ -70,9 +96,8 @@ def _find_first_index(columns: Columns, roles: Roles, origin: object) -> int:
     indices = columns[roles["target_index"]]
     if "target" in roles:
         texts = columns[roles["text"]]
-        return max(
-            (0, 1), key=lambda first: target_words.count_matches(texts, columns[roles["target"]], indices, first)
-        )
+        targets = columns[roles["target"]]
+        return max((0, 1), key=lambda first: len(target_words.list_matches(texts, targets, indices, first)))
     if len(indices) >= _MIN_ROWS_TO_EXPECT_A_ZERO and 0 not in map(target_words.parse_index, indices):
         warn(f"{origin}: words are counted from 0, but no index is 0. A column `target` with the word would settle it.")
     return 0

@@ -50,6 +50,12 @@ def parse_text_rows(columns: Columns, text_columns: Sequence[str], origin: objec
     return replace(build_parsed_text(sentence_columns), layout=layout, notes=tuple(dict.fromkeys(notes)))
 
 
+def read_label_lists(columns: Columns) -> Columns:
+    """Return the columns whose lists are a few labels for each row, as label sets."""
+    lists = {name: cells for name, cells in columns.items() if holds_lists(cells)}
+    return {name: _to_label_sets(cells) for name, cells in lists.items() if not _explain_unreadable(name, cells)}
+
+
 def _find_span_columns(columns: Columns) -> dict[str, str]:
     """Return the columns that hold spans of characters, each with the name of the list that it is a field of."""
     span_columns: dict[str, str] = {}
@@ -110,6 +116,6 @@ def _is_needed_by_a_task(name: str, columns: Columns, request: ReadRequest) -> b
     topic_column = find_column(
         [*columns, *(column.partition(".")[0] for column in columns)], *headers.SENTENCE_ROLES["topic"]
     )
-    if topic_column in names:
+    if topic_column in names or (name == "annotations.result" and not topic_column):  # Label Studio's answers.
         return request.may_use("topic")
     return any(map(request.requires, names))

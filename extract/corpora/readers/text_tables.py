@@ -8,6 +8,7 @@ data set to name in messages.
 the two. `table.block_starts` marks the first row, and each row after an empty one.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
@@ -20,11 +21,12 @@ from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE, hol
 from probestore.extract.corpora.detection.target_words import split_words
 from probestore.extract.corpora.objects import find_fields, flatten_objects, holds_nested_values
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
-from probestore.extract.corpora.readers.target_tables import find_target_roles, parse_target_rows
+from probestore.extract.corpora.readers.target_tables import find_target_roles, parse_target_rows, warn_of_unused_target
 from probestore.extract.corpora.readers.text_rows import parse_text_rows
 from probestore.extract.corpora.readers.word_tables import parse_word_lists, parse_word_rows
 from probestore.extract.corpora.request import ReadRequest
 
+_BETWEEN_TEXTS = re.compile(r"[\n\t]|\\n")
 _WORD_TAG_HEADERS = (*chain(*headers.WORD_ROLES.values()), *headers.GENERIC_TAGS)
 
 
@@ -46,11 +48,16 @@ def parse_table(table: Table, origin: object, request: ReadRequest) -> ParsedTex
         return _parse_translations(columns, columns_by_language, origin, request)
 
     is_word_list = len(text_columns) == 1 and _holds_lists_of_words(columns[text_columns[0]])
-    if is_word_list:
+    if is_word_list and find_column(columns, *headers.TARGET_INDEX):
+        columns[text_columns[0]] = [_join_words(words) for words in columns[text_columns[0]]]
+    elif is_word_list:
         return parse_word_lists(columns, text_columns[0], origin, request)
     columns |= {name: _require_texts(columns[name], name, origin) for name in text_columns}
     if len(text_columns) == 2:
         return parse_text_rows(columns, text_columns, origin, request)
+    pair_columns = _split_joined_pairs(columns, text_columns[0])
+    if pair_columns:
+        return parse_text_rows(columns | pair_columns, list(pair_columns), origin, request)
     return _parse_single_column(table, text_columns[0], origin, request)
 
 
@@ -66,6 +73,24 @@ def _holds_lists_of_words(cells: list[object]) -> bool:
     """Return whether a column holds lists, and those are not of whole texts, as the messages of a chat are."""
     lists = [cell for cell in cells if isinstance(cell, list)][:ROWS_TO_JUDGE]
     return bool(lists) and not holds_sentences([item for item in chain(*lists) if isinstance(item, str)])
+
+
+def _join_words(words: list[str]) -> str:
+    """Return a text in which each word keeps its index. So a space within a word becomes a non-breaking one."""
+    return " ".join("\N{NO-BREAK SPACE}".join(split_words(str(word))) or "_" for word in words)
+
+
+def _split_joined_pairs(columns: Columns, text_column: str) -> Columns:
+    """Return two columns if the rows have a `PairID` and a text of two lines, as SemRel's do. Otherwise {}."""
+    if not find_column(columns, "pairid", "pair_id"):
+        return {}
+    parts = [_BETWEEN_TEXTS.split(text, maxsplit=1) for text in columns[text_column]]
+    if 2 * sum(len(texts) == 2 for texts in parts) <= len(parts):
+        return {}
+    return {
+        text_column: [texts[0].strip() for texts in parts],
+        f"{text_column}, second line": ["".join(texts[1:]).strip() for texts in parts],
+    }
 
 
 def _require_texts(cells: list[object], name: str, origin: object) -> list[str]:
@@ -115,6 +140,7 @@ def _parse_single_column(table: Table, text_column: str, origin: object, request
                 "a column sentence_id. For a list of single words, give each an id of its own."
             )
         return parse_word_rows(table, text_column, sentence_id_column, origin, request)
+    warn_of_unused_target(columns, text_column, origin)
     return parse_text_rows(columns, [text_column], origin, request)
 
 

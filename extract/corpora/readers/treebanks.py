@@ -19,6 +19,7 @@ from typing import Any
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import find_column
+from probestore.extract.corpora.detection.column_kinds import could_be_a_name
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.extract.corpora.readers import conll_lines
@@ -52,8 +53,13 @@ def is_treebank(lines: Sequence[str]) -> bool:
     if _find_declared_fields(lines) is not None:
         return True
     rows = conll_lines.split_word_lines(lines)
-    conllu_count = sum(len(row) == len(_STANDARD_FIELDS) and _parse_id(row[0]) is not None for row in rows)
-    return len(rows) > 0 and 2 * conllu_count >= len(rows)
+    return len(rows) > 0 and 2 * sum(map(_is_word_line, rows)) >= len(rows)
+
+
+def _is_word_line(fields: Sequence[str]) -> bool:
+    """Return whether a line has an ID and ten fields, and no sentence as a table of texts with row numbers would."""
+    has_sentence = any(not could_be_a_name(field) and "=" not in field for field in fields)
+    return len(fields) == len(_STANDARD_FIELDS) and _parse_id(fields[0]) is not None and not has_sentence
 
 
 def read_treebank(path: Path, encoding: str) -> ParsedText:

@@ -46,7 +46,7 @@ def choose_sheets(path: Path, header_names: Collection[str], requested: str | No
         name = find_column(first_rows, requested)
         if name is None:
             raise ProbestoreError(f"{path} has no sheet '{requested}'. It has: {join_names(first_rows)}.")
-        return [Sheet(name)], []
+        return [Sheet(name, _parse_name(name).language)], []
 
     names = [name for name in filled if count_header_names(first_rows[name], header_names)]
     if not names:
