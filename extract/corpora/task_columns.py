@@ -26,7 +26,7 @@ from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.detection.tag_sets import explain_invalid_entity_tags, find_invalid_entity_tags
 from probestore.extract.corpora.pieces import Piece, collect_tables
 from probestore.extract.corpora.several_labels import join_indicator_columns
-from probestore.store.records import NON_LABEL_COLUMNS, stored_label_name
+from probestore.store.records import CONTEXT_COLUMNS, NON_LABEL_COLUMNS, stored_label_name
 
 
 def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[Task]:
@@ -34,6 +34,12 @@ def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: Corpu
 
     Return the tasks, updated with any `--label-column` and with the corpus's spelling of their columns.
     """
+    for task in tasks:
+        if task.column in CONTEXT_COLUMNS and not task.is_column:
+            raise ProbestoreError(
+                f"The task {task.name} reads '{task.column}', which is a name for text. Labels of that name are "
+                f"read as {stored_label_name(task.column)}, so give that to --task."
+            )
     if settings.label_column:
         tasks = _apply_label_column(pieces, tasks, settings.label_column)
     tasks = [_adopt_column_spelling(pieces, task) for task in tasks]

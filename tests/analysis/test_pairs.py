@@ -79,6 +79,11 @@ def test_the_name_of_a_question_is_no_text():
     assert list(table["text"]) == list(frame["sentence"])
 
 
+def test_a_pairs_text_is_never_its_label():
+    with pytest.raises(probestore.ProbestoreError, match="a name for text"):
+        read_corpus({"test": PAIRS}, language="hau", tasks="mine", task={"mine": {"column": "second_text"}})
+
+
 def test_advice_keeps_a_pairs_score(tmp_path):
     frame = pd.concat([PAIRS.assign(label=[0.5, 1.25, 4], genre=genre) for genre in ("news", "web")])
     data = folder(tmp_path, {"test.csv": frame.to_csv(index=False, header=False)})
