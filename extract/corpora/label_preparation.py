@@ -54,7 +54,8 @@ def prepare_labels(pieces: Sequence[Piece], needs: CorpusNeeds, study: Study) ->
     if own_task:
         tasks = [own_task]
         for table in tables:
-            table.drop(columns="topic", errors="ignore", inplace=True)
+            if "topic" in table:
+                del table["topic"]
     else:
         label_column = settings.label_column or _find_indicators(pieces, tasks)
         tasks = place_labels(pieces, tasks, settings.model_copy(update={"label_column": label_column}))
