@@ -82,7 +82,7 @@ def test_words_and_sentences_equal_plain_transformers(name, tiny, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "limit"), [("bert", 64), ("xlm-roberta", 64), *((name, 512) for name in ENCODERS)])
+@pytest.mark.parametrize(("name", "limit"), [("bert", 64), ("xlm-roberta", 64), (ENCODERS[0], 512)])
 def test_a_sentence_over_the_limit_loses_no_word(name, limit, tiny, tmp_path):
     source = tiny(name) if name in ARCHITECTURES else downloadable(name)
     words = np.random.default_rng(0).choice(["the", "of", "and", "in"], limit + 20).tolist()

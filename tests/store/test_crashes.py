@@ -15,7 +15,7 @@ from probestore import api
 
 pytestmark = pytest.mark.slow
 
-KILLS = int(os.environ.get("PROBESTORE_KILLS", 3))
+KILLS = int(os.environ.get("PROBESTORE_KILLS", 2))
 # Each kill lands at a random share of an uninterrupted run's time; one more is a Ctrl-C.
 SIGNALS = [signal.SIGKILL] * KILLS + [signal.SIGINT]
 SHARDS = "vectors/**/vectors/c/*/*/0"

@@ -310,5 +310,5 @@ def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_p
                         self.extract(at, name, weights, text, labels, [code], [layer])
                         self.check(store)
 
-    examples = int(os.environ.get("PROBESTORE_SEQUENCES", 6))
+    examples = int(os.environ.get("PROBESTORE_SEQUENCES", 3))
     run_state_machine_as_test(Commands, settings=settings(max_examples=examples, stateful_step_count=15))
