@@ -140,7 +140,8 @@ class Items:
         names = [name for name in CONTEXT_COLUMNS if name in frame]
         if not names:
             return frame
-        return frame.drop(columns=[name for name in names if name not in self.list_context_columns(root)])
+        context_columns = self.list_context_columns(root)
+        return frame.drop(columns=[name for name in names if name not in context_columns])
 
     def read_metadata(self, root: Path) -> TableMetadata:
         """Read the table's metadata. Raise `DamageError` if the table is missing or damaged."""

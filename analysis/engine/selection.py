@@ -323,9 +323,10 @@ class Selection:
 
     def _choose_metric(self, task: Task, corpus: str) -> Task:
         """Return the task with the metric that suits a corpus's labels. Raise if they are unusable as classes."""
-        texts = dict.fromkeys(group.items for group in self.stored(self.suits(task)) if group.corpus == corpus)
-        if any(task.column in items.read_metadata(self.root).label_sets for items in texts):
+        groups = [group for group in self.stored(self.suits(task)) if group.corpus == corpus]
+        if any(task.column in self._about_text(group).label_sets for group in groups):
             return column_tasks.for_label_sets(task, corpus)
+        texts = dict.fromkeys(group.items for group in groups)
         labels_by_text = {items: items.read(self.root)[task.column].unique() for items in texts}
         task = column_tasks.with_metric_of(task, chain(*labels_by_text.values()), corpus)
         if not task.metric.is_numeric:

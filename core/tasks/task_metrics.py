@@ -166,7 +166,8 @@ class LabelSetMetric(MacroMetric):
 
     def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
         """Make a set of any plain label, which a language has if none of its items has two."""
-        return labels.map(lambda label: label and format_label_set(parse_label_set(label)), na_action="ignore")
+        sets_by_label = {label: format_label_set(parse_label_set(label)) for label in labels.dropna().unique() if label}
+        return labels.map(sets_by_label | {"": ""})
 
     def list_classes(self, gold: pd.Series) -> list[str]:
         return label_set_scores.list_names(gold)

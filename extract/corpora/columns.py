@@ -91,6 +91,12 @@ def _name_classes(value: Any, names_by_number: Mapping[int, str]) -> Any:
     return names_by_number.get(value)
 
 
+def match_one_to_one(cells: Sequence[Any], other_cells: Sequence[Any]) -> bool:
+    """Return whether two columns name the same classes, each in its own way."""
+    pairs = set(zip(cells, other_cells, strict=True))
+    return len(pairs) == len(set(cells)) == len(set(other_cells))
+
+
 def holds_lists(cells: Sequence[object]) -> bool:
     """Return whether any of the cells is a list."""
     return any(isinstance(cell, list) for cell in cells)

@@ -189,15 +189,17 @@ class FolderReader:
         if split and any(sheet.split not in (None, split) for sheet in sheets):
             raise workbooks.build_sheets_error(path, [sheet.name for sheet in sheets])
         self.left_out |= {f"the sheet {name} of {path.name}": False for name in other_sheets}
+        is_language_declared = len(sheets) == 1 and len(self._settings.languages) == 1
         pieces = []
         for sheet in sheets:
             request = replace(self._request, settings=self._settings.model_copy(update={"sheet": sheet.name}))
-            is_declared = len(sheets) == 1 and len(self._settings.languages) == 1
-            sheet_language = language if is_declared else sheet.language or language
+            sheet_language = language if is_language_declared else sheet.language or language
             try:
                 piece = read_data_file(file, sheet_language, sheet.split or split, request)
             except ProbestoreError as error:
-                raise ProbestoreError(f"In the sheet {sheet.name}: {error}") if len(sheets) > 1 else error from None
+                if len(sheets) == 1:
+                    raise
+                raise ProbestoreError(f"In the sheet {sheet.name}: {error}") from None
             if len(sheets) > 1:
                 piece = replace(piece, origin=f"{piece.origin} ({sheet.name})", name=f"{piece.name} ({sheet.name})")
             pieces.append(piece)

@@ -28,8 +28,12 @@ def empty_missing_labels(tables: Sequence[pd.DataFrame], is_numeric: bool) -> di
     counts: dict[str, dict[str, int]] = {}
     for column in list_class_columns(tables):
         tables_with_column = [table for table in tables if column in table]
+        labels = set(chain(*(table[column].unique() for table in tables_with_column)))
+        other_labels = sorted(labels.difference([""], *_MARKERS.values()))
         for marker, spellings in _MARKERS.items():
-            if column == HEAD or not _means_missing(marker, tables_with_column, column, is_numeric):
+            if column == HEAD or labels.isdisjoint(spellings):
+                continue
+            if not _means_missing(marker, tables_with_column, column, other_labels, is_numeric):
                 continue
             for table in tables_with_column:
                 is_marker = table[column].isin(spellings)
@@ -39,27 +43,29 @@ def empty_missing_labels(tables: Sequence[pd.DataFrame], is_numeric: bool) -> di
     return counts
 
 
-def _means_missing(marker: str, tables: Sequence[pd.DataFrame], column: str, is_numeric: bool) -> bool:
-    """Return whether a marker occurs in a column, and means "no label" there."""
+def _means_missing(
+    marker: str, tables: Sequence[pd.DataFrame], column: str, other_labels: Sequence[str], is_numeric: bool
+) -> bool:
+    """Return whether a marker that occurs in a column means "no label" there. `other_labels` are no markers."""
+    if marker == "-" and SECOND_TEXT not in tables[0]:  # Outside pairs it may be a tag.
+        return False
     spellings = _MARKERS[marker]
     with_marker = [table[column] for table in tables if table[column].isin(spellings).any()]
-    if not with_marker or (marker == "-" and SECOND_TEXT not in tables[0]):  # Elsewhere it may be a tag.
-        return False
     mixed = [labels for labels in with_marker if not labels.isin([*spellings, ""]).all()]
     if not mixed:  # It fills whole files, and occurs in no other.
         return True
-    others = set(chain(*(table[column].unique() for table in tables))).difference([""], *_MARKERS.values())
-    if marker.replace("-", "+") in others:
+    if marker.replace("-", "+") in other_labels:
         return False
-    numbers = parse_where_numeric(pd.Series(sorted(others), dtype="str"))
-    if 2 * len(numbers) < len(others):  # The others are names or tags.
+    numbers = parse_where_numeric(pd.Series(other_labels, dtype="str"))
+    if 2 * len(numbers) < len(other_labels):  # The others are names or tags.
         return True
     are_class_numbers = (numbers >= 0).all() and not (numbers % 1).any()
     if is_numeric or not are_class_numbers:
         return False
-    are_word_tags = not tables[0]["sentence"].is_unique
-    if marker != "-1" or (are_word_tags and numbers.max() > 1):
+    if marker != "-1":
         return True
-    if numbers.max() <= 1 or is_quantity(sorted(others)):  # Beside 0 and 1 alone, -1 is the negative class.
+    if numbers.max() <= 1:  # Beside 0 and 1 alone, -1 is the negative class.
         return False
-    return bool(pd.concat(mixed).isin(spellings).mean() < _MAX_SHARE_OF_MISSING)
+    are_word_tags = not tables[0]["sentence"].is_unique
+    is_rare = pd.concat(mixed).isin(spellings).mean() < _MAX_SHARE_OF_MISSING
+    return are_word_tags or bool(is_rare and not is_quantity(other_labels))

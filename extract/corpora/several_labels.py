@@ -78,10 +78,11 @@ def _find_separator(labels: Sequence[str], is_declared: bool) -> str | None:
         joined = [label for label in labels if separator in label]
         if not joined:
             continue
-        if is_declared:
-            return separator
-        are_numbers = all(map(_NUMBER.fullmatch, joined))
-        if _are_joined_numbers(joined, labels) if are_numbers else _are_joined_names(labels, separator):
+        if all(map(_NUMBER.fullmatch, joined)):
+            joins_labels = _are_joined_numbers(joined, labels)
+        else:
+            joins_labels = _are_joined_names(labels, separator)
+        if is_declared or joins_labels:
             return separator
     return None
 
@@ -142,7 +143,8 @@ def join_indicator_columns(indicators: pd.DataFrame, origin: str) -> pd.Series:
     cells = indicators.map(lambda cell: cell[0] if is_zero_or_one(cell) else cell.lower())
     is_yes = cells.isin(_YES).to_numpy()
     is_no = cells.isin(_NO).to_numpy()
-    is_empty = cells.isin(MISSING_VALUES).to_numpy() | (cells == "-1").all(axis=1).to_numpy()[:, np.newaxis]
+    is_empty = cells.isin(MISSING_VALUES).to_numpy(copy=True)
+    is_empty[(cells == "-1").all(axis=1)] = True
     faults = np.argwhere(~(is_yes | is_no | is_empty))
     if len(faults):
         row, position = faults[0]

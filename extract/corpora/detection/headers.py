@@ -11,7 +11,7 @@ from itertools import chain
 
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import find_column
-from probestore.extract.corpora.columns import Columns
+from probestore.extract.corpora.columns import Columns, match_one_to_one
 from probestore.extract.corpora.detection.tag_sets import (
     explain_lack_of_outside_tag,
     holds_entity_tags,
@@ -106,10 +106,10 @@ def _find_rival_topic(columns: Columns, topic_column: str | None) -> str | None:
         return None
     for header in SENTENCE_ROLES["topic"]:
         rival = find_column(columns, header)
-        if rival and rival != topic_column and any(columns[rival]):
-            pairs = set(zip(columns[topic_column], columns[rival], strict=True))
-            if not len(pairs) == len(set(columns[topic_column])) == len(set(columns[rival])):
-                return rival
+        if not rival or rival == topic_column or not any(columns[rival]):
+            continue
+        if not match_one_to_one(columns[topic_column], columns[rival]):
+            return rival
     return None
 
 

@@ -72,14 +72,7 @@ def find_text_columns(table: Table, origin: object, request: ReadRequest) -> lis
             raise ProbestoreError("--text-column takes one column, or two different ones for a pair of texts.")
         return found
 
-    readings = []
-    for pair in headers.PAIRS:
-        # Label Studio keeps the texts in an object named `data`.
-        found = [name for name in (find_column(columns, header, f"data.{header}") for header in pair) if name]
-        if len(found) < 2 or not all(_holds_words(columns[name]) for name in found):
-            continue
-        if table.is_declared or not any(_holds_few_names(columns[name]) for name in found):
-            readings.append(found)
+    readings = _find_pairs(table)
     single = _find_single_column(columns)
     for name in dict.fromkeys([single, *(find_column(columns, header) for header in headers.TEXT)]):
         if name and not any(name in reading for reading in readings) and _is_a_reading(columns, name, single):
@@ -88,6 +81,24 @@ def find_text_columns(table: Table, origin: object, request: ReadRequest) -> lis
         flags = " or ".join(_format_flag(reading) for reading in readings)
         raise ProbestoreError(f"{origin} has several columns that could be the text. Choose with {flags}.")
     return readings[0] if readings else []
+
+
+def _find_pairs(table: Table) -> list[list[str]]:
+    """Return each two columns that are named like a pair of texts, and hold one."""
+    columns = table.columns
+    pairs = []
+    for first_header, second_header in headers.PAIRS:
+        # Label Studio keeps the texts in an object named `data`.
+        first = find_column(columns, first_header, f"data.{first_header}")
+        second = find_column(columns, second_header, f"data.{second_header}")
+        if not first or not second:
+            continue
+        if not _holds_words(columns[first]) or not _holds_words(columns[second]):
+            continue
+        if not table.is_declared and (_holds_few_names(columns[first]) or _holds_few_names(columns[second])):
+            continue
+        pairs.append([first, second])
+    return pairs
 
 
 def _holds_words(cells: list[object]) -> bool:

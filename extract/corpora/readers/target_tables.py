@@ -12,7 +12,7 @@ import numpy as np
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import warn
 from probestore.common.spellings import find_column
-from probestore.extract.corpora.columns import Columns
+from probestore.extract.corpora.columns import Columns, match_one_to_one
 from probestore.extract.corpora.detection import headers, target_words
 from probestore.extract.corpora.detection.column_kinds import holds_known_tags
 from probestore.extract.corpora.detection.headers import Roles
@@ -33,20 +33,19 @@ def find_target_roles(columns: Columns, text_column: str) -> Roles:
     found = target_words.find_target_columns([columns[name] for name in names])
     if found and found.text == 0 and len(roles) < 2:
         roles = {"target": names[found.target], "target_index": names[found.target_index]}
-    if "target_index" not in roles or (not found and _numbers_classes(others, roles["target_index"])):
+    if "target_index" not in roles or (not found and _holds_class_numbers(others, roles["target_index"])):
         return {}
     return {"text": text_column} | roles
 
 
-def _numbers_classes(columns: Columns, name: str) -> bool:
+def _holds_class_numbers(columns: Columns, name: str) -> bool:
     """Return whether a column just numbers the classes of another, as `target_index` may those of `target`."""
     cells = columns[name]
     numbers = {target_words.parse_index(cell) for cell in cells}
     count = len(numbers)
     if not 1 < count < len(cells) / 2 or numbers not in (set(range(count)), set(range(1, count + 1))):
         return False
-    other_columns = [labels for other, labels in columns.items() if other != name]
-    return any(len(set(zip(cells, labels, strict=True))) == len(set(labels)) == count for labels in other_columns)
+    return any(match_one_to_one(cells, labels) for other, labels in columns.items() if other != name)
 
 
 def warn_of_unused_target(columns: Columns, text_column: str, origin: object) -> None:
