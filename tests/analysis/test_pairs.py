@@ -79,6 +79,12 @@ def test_the_name_of_a_question_is_no_text():
     assert list(table["text"]) == list(frame["sentence"])
 
 
+def test_a_pair_with_no_rows_or_an_empty_column_is_told_so(tmp_path):
+    assert "is empty: it holds no" in refusal(folder(tmp_path, {"test.csv": PAIRS[:0].to_csv(index=False)}))
+    halves = pd.concat([PAIRS] * 2).assign(hypothesis="")
+    assert "column of second text is empty" in refusal(folder(tmp_path, {"test.csv": halves.to_csv(index=False)}))
+
+
 def test_a_pairs_text_is_never_its_label():
     with pytest.raises(probestore.ProbestoreError, match="a name for text"):
         read_corpus({"test": PAIRS}, language="hau", tasks="mine", task={"mine": {"column": "second_text"}})

@@ -109,7 +109,7 @@ def _holds_words(cells: list[object]) -> bool:
 
 def _holds_few_names(cells: list[str]) -> bool:
     """Return whether a column holds a few single words that recur, such as Q1 and Q2."""
-    return not kinds.holds_sentences(cells) and len(set(cells)) <= min(_MAX_FEW_NAMES, len(cells) / 4)
+    return any(cells) and not kinds.holds_sentences(cells) and len(set(cells)) <= min(_MAX_FEW_NAMES, len(cells) / 4)
 
 
 def _is_a_reading(columns: Columns, name: str, preferred: str | None) -> bool:
