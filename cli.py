@@ -10,6 +10,7 @@ import gc
 import io
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -200,6 +201,23 @@ def generate(study: options.Study = None, store: options.Store = Path("features"
     from probestore.reports import terminal
 
     terminal.show_results(probestore.api.generate(study, store=store, **settings), store=probestore.open_store(store))
+
+
+@command
+def likelihood(
+    study: options.Study = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the work that it takes.")] = False,
+    store: options.Store = Path("features"),
+    **settings: Any,
+) -> None:
+    """Measure how well models predict a text, or how they judge minimal pairs."""
+    from probestore.reports import terminal
+
+    rows = probestore.api.likelihood(study, store=store, dry_run=dry_run, **settings)
+    if dry_run:
+        terminal.show_plan(rows)
+    else:
+        terminal.show_with_tests(rows, probestore.open_store(store), partial(probestore.api.compare, store=store))
 
 
 @command

@@ -60,7 +60,8 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
     _check_is_tuple_of(analysis, "views", set(KINDS.values()))  # The classes of the report's charts and tables.
     check_metric_names(analysis.name, [metric.name for metric in analysis.metrics])
     for dimension in analysis.dimensions:
-        if dimension.name in DESCRIPTIVE:  # The columns that describe a score, and do not tell results apart.
+        # These columns describe a score. Only `split` may also tell results apart, if each split is scored by itself.
+        if dimension.name in DESCRIPTIVE - {"split"}:
             raise ProbestoreError(
                 f"Results have a column '{dimension.name}' already. Rename that dimension of {analysis.name}."
             )

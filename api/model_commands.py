@@ -1,11 +1,11 @@
-"""The calls that run a model on data of their own, and store its scores: `finetune`, `erase` and `generate`.
+"""The calls that run a model on data of their own: `finetune`, `erase`, `generate` and `likelihood`.
 
 Each is a public call, which loads the study (the run's checked settings), and a `…_step`, which `run` (in
 `whole_study.py`) uses too. A step pairs a `ModelCommand` from `extract/`, which runs the model, with an analysis,
 which scores the model's output. torch is imported only inside a step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,6 +14,8 @@ import pandas as pd
 from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
+from probestore.analysis.analyses.likelihood import Likelihood
+from probestore.analysis.analyses.minimal_pairs import MinimalPairs
 from probestore.analysis.engine import analysing
 from probestore.analysis.engine.analysis_plans import Plan
 from probestore.analysis.methods.identification import load_identifier
@@ -73,7 +75,7 @@ def finetune_step(study: Study, store: Location, out: Location = "checkpoints") 
 
     analysis = study.configured(Finetune())
     with _run_and_score(
-        finetune_command.Finetune(study, open_for_writing(store), analysis, require_local_folder(out)), analysis
+        finetune_command.Finetune(study, open_for_writing(store), analysis, require_local_folder(out)), [analysis]
     ):
         return results(analysis.name, store=store, best=True)
 
@@ -116,8 +118,8 @@ def erase_step(study: Study, store: Location) -> pd.DataFrame:
     from probestore.extract.erasure.erase_command import Erase
 
     analysis = study.configured(Erasure())
-    with _run_and_score(Erase(study, open_for_writing(store), analysis), analysis) as plan:
-        rows = analysing.planned_rows(open_repository(store), [plan], best=False)
+    with _run_and_score(Erase(study, open_for_writing(store), analysis), [analysis]) as plans:
+        rows = analysing.planned_rows(open_repository(store), plans, best=False)
     return rows[rows["split"] == "test"].reset_index(drop=True)
 
 
@@ -163,24 +165,84 @@ def generate_step(study: Study, store: Location) -> pd.DataFrame:
     prompts = read_prompts(analysis.prompts, study)
     # Fail before generating if the language identifier does not know a prompt's language.
     load_identifier(analysis.identifier).require(prompts["language"].unique())
-    with _run_and_score(generate_command.Generate(study, open_for_writing(store), analysis, prompts), analysis):
+    with _run_and_score(generate_command.Generate(study, open_for_writing(store), analysis, prompts), [analysis]):
         return results(analysis.name, store=store)
 
 
-@contextmanager
-def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[Plan]:
-    """Run a command's models, score what they gave with `analysis.plan_scores`, and yield the plan of those scores.
+@document_settings
+def likelihood(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    dry_run: bool = False,
+    quiet: bool = False,
+    **settings: Unpack[setting_groups.LikelihoodKeywords],
+) -> pd.DataFrame:
+    """Measure how well each model predicts a text, or how often it prefers the good sentence of a minimal pair.
 
-    Any failures are raised before the block starts. Until it ends, no other command can delete the results.
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    dry_run
+        Only count the work. No weights are loaded, and nothing is written.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The scores of these models on these texts, whose `task` is `likelihood` or `minimal-pairs`. A dry run gives a
+        row for each model and text, with the `passes` through the model that remain, and the `tokens` in those.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> scores = api.likelihood(model="./gpt2", language="swa")
+    >>> scores["metric"].tolist()
+    ['bits_per_byte', 'ngram_bits_per_byte', 'bits_per_sentence', 'information_parity', 'token_ratio']
+    """
+    with running("likelihood", study, settings, quiet, store, dry_run) as loaded_study:
+        return likelihood_step(loaded_study, store, dry_run)
+
+
+def likelihood_step(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
+    """Score the texts, and return the scores or a dry run's plan, for a study that is loaded already."""
+    from probestore.extract.jobs import runner
+    from probestore.extract.likelihood import likelihood_command
+
+    of_texts = study.configured(Likelihood())
+    analyses = {analysis.name: analysis for analysis in (of_texts, MinimalPairs())}
+    command = likelihood_command.Likelihood(study, open_for_writing(store), analyses, of_texts.pivot)
+    if dry_run:
+        work = [row for steps in runner.plan_steps(command) for row in command.describe_work(steps)]
+        raise_failures(command.failures, "These cannot be scored:", partial=pd.DataFrame(work))
+        return pd.DataFrame(work)
+    with _run_and_score(command, list(analyses.values()), command.texts) as plans:
+        repository = open_repository(store)
+        tables = [analysing.planned_rows(repository, [plan], best=False) for plan in plans if plan.work]
+    return pd.concat(tables, ignore_index=True)
+
+
+@contextmanager
+def _run_and_score(command: "ModelCommand[Any]", analyses: Sequence[Any], *data: Any) -> Iterator[list[Plan]]:
+    """Run a command's models, score what they gave, and yield each analysis's plan of scores.
+
+    Each analysis's `plan_scores` gets the models' results that are its own, and any `data`. Any failures are raised
+    before the block starts. Until it ends, no other command can delete the results.
     """
     from probestore.extract.jobs import runner
 
     repository = command.repository
-    with runner.run(command) as model_results:
-        work = analysis.plan_scores(repository, model_results) if repository.exists() else []
-        command.failures += analysing.run_in_process(repository, analysis, work)
-        with repository.writing(announce=False) as writer:
-            # Keep the settings in the store, so that the command can be repeated.
-            writer.record_studies(command_records(command.study, analysis, model_results, repository))
+    plans = []
+    with runner.run(command) as all_results:
+        for analysis in analyses:
+            model_results = [result for result in all_results if result.task == analysis.name]
+            work = analysis.plan_scores(repository, model_results, *data) if repository.exists() else []
+            command.failures += analysing.run_in_process(repository, analysis, work)
+            with repository.writing(announce=False) as writer:
+                # Keep the settings in the store, so that the command can be repeated.
+                writer.record_studies(command_records(command.study, analysis, model_results, repository))
+            plans.append(Plan(analysis, work))
         raise_failures(command.failures, "These failed; all other results are stored:")
-        yield Plan(analysis, work)
+        yield plans

@@ -159,7 +159,8 @@ def audit(
     from probestore.extract import auditing
 
     with running("audit", study, settings, quiet) as loaded_study:
-        rows, failures = auditing.audit(loaded_study, Audit().declaration)
+        analysis = loaded_study.configured(Audit())
+        rows, failures = auditing.audit(loaded_study, analysis.declaration, analysis.pivot)
     raise_failures(failures, "These could not be audited:", partial=rows)
     return rows
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import pandas as pd
 
 from probestore.api.calls import StudySource, document_settings, keep_labels, open_for_writing, running
-from probestore.api.model_commands import erase_step, finetune_step, generate_step
+from probestore.api.model_commands import erase_step, finetune_step, generate_step, likelihood_step
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, extract_step
 from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
+from probestore.common.messages import say
 from probestore.common.spellings import require_local_folder
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
@@ -79,7 +80,7 @@ def run(
         Go through the study a part at a time, such as one model on one language, and delete each part's vectors once
         its results are stored.
     dry_run
-        Only make the plan of extraction, and write nothing.
+        Only make the plan of extraction, and write nothing. A study of likelihood alone gets that command's plan.
     **settings
         Those of docs/studies.md that apply to this call. They override the study's.
 
@@ -115,15 +116,21 @@ def run(
         "finetune": finetune_step,
         "erase": erase_step,
         "generate": generate_step,
+        "likelihood": likelihood_step,
         "coverage": coverage_step,
     }
     with running("run", study, settings, quiet, store, dry_run) as loaded_study:
+        commands = _commands_for(loaded_study)
+        if dry_run and "likelihood" in commands:
+            work = likelihood_step(study_for("likelihood"), store, dry_run)
+            if "extract" not in commands:
+                return work
+            say(f"Likelihood also needs {work['passes'].sum():,} passes, of {work['tokens'].sum():,} tokens in all.")
         if dry_run:
             return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
         # Refuse a folder that the report must not overwrite now, rather than after hours of work.
         require_unedited_page(require_local_folder(out))
         require_study_outside_report(study or "study.toml", require_local_folder(out))
-        commands = _commands_for(loaded_study)
         needed_steps = {command: step for command, step in steps.items() if command in commands}
         failures = _run_steps(needed_steps, study_for, store)
         keep_labels(loaded_study, store)  # The names that the report shows for the models.

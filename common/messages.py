@@ -72,11 +72,11 @@ def complain(message: str) -> None:
 
 
 @contextmanager
-def quietly(quiet: bool) -> Iterator[None]:
-    """If `quiet`, show only warnings and errors inside the block."""
+def quietly(quiet: bool, with_warnings: bool = True) -> Iterator[None]:
+    """If `quiet`, show only errors inside the block, and warnings if `with_warnings`."""
     level = _logger.level
     if quiet:
-        _logger.setLevel(max(level, logging.WARNING))
+        _logger.setLevel(max(level, logging.WARNING if with_warnings else logging.ERROR))
     try:
         yield
     finally:

@@ -103,6 +103,24 @@ class Intervals(View):
 
 
 @dataclass(frozen=True)
+class BesideBaseline(View):
+    """A chart of one metric with its intervals, by language, in which its baseline is drawn like one more model."""
+
+    title: str
+    caption: str
+    metric: str
+
+
+@dataclass(frozen=True)
+class Categories(View):
+    """A chart like `BesideBaseline` with a row for each `category`, and a menu of the `column` that gave them."""
+
+    title: str
+    caption: str
+    metric: str
+
+
+@dataclass(frozen=True)
 class Breakdown(View):
     """A table of one metric at the best layer, with a row for each language and each value of another column.
 

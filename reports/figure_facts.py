@@ -105,7 +105,7 @@ def describe_scope(results: pd.DataFrame, best: bool = True) -> str:
     The split is named if the results have only one, or are those of the `best` layers.
     """
     text = ""
-    if "split" in results and (best or results["split"].nunique() == 1):
+    if "split" in results and results["split"].nunique() == 1:
         text += f", {results['split'].iloc[0]} split"
     if results["low"].notna().any():
         text += ", with 95% intervals"

@@ -70,6 +70,7 @@ _VALUE_NAMES = {
         "masakhanews": "MasakhaNEWS",
         "sib200": "SIB-200",
         "flores": "FLORES+",
+        "ntrex": "NTREX-128",
         "wikiann": "WikiANN",
         "ud": "Universal Dependencies",
     },

@@ -33,6 +33,8 @@ from probestore.reports.warning_groups import (
 from probestore.store.query import Reader
 
 _MAX_WARNINGS = 12
+_MAX_CATEGORIES = 15
+_MAX_MODELS_TO_TEST = 4  # With more, the user chooses the pairs with `compare`.
 
 
 def _print_table(
@@ -133,6 +135,31 @@ def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
         _print_warnings(list_comparison_warnings(rows, declaration))
 
 
+def show_with_tests(rows: pd.DataFrame, store: Reader, compare: Callable[..., pd.DataFrame]) -> None:
+    """Print the scores from `api.likelihood`, and test a few models against the first. `compare` is `api.compare`."""
+    show_results(*(task_rows for _, task_rows in rows.groupby("task", sort=False)), store=store)
+    if "column" in rows:  # Minimal pairs have categories. Those of the first column are shown, if they are few.
+        _print_categories(rows[rows["column"].fillna("") != ""], store)
+    # Causal and masked models are never tested against each other here.
+    for (task, corpus, split, _), rivals in rows.groupby(["task", "corpus", "split", "scoring"], sort=False):
+        first, *others = rivals["model"].unique()
+        if not 0 < len(others) < _MAX_MODELS_TO_TEST:
+            continue
+        where = {"corpus": corpus, "split": split, "language": list(rivals["language"].unique())}
+        tests = compare(task, [first, *others], **where)
+        print("\nPaired tests")
+        show_comparison(tests.assign(warning=""), store, "table")  # The scores' warnings stand above.
+
+
+def _print_categories(rows: pd.DataFrame, store: Reader) -> None:
+    first_column = rows[rows["column"] == rows["column"].iloc[0]]
+    if 1 < first_column["category"].nunique() <= _MAX_CATEGORIES:
+        print(f"\nBy {first_column['column'].iloc[0]}")
+        with use_display_names(store.path):
+            _print_scores(first_column.assign(warning=""), store.declaration(rows["task"].iloc[0]), "table", best=False)
+    say("Every category is in `probestore results --task minimal-pairs --where metric=category_accuracy`.")
+
+
 def show_coverage(coverage_tables: dict[str, pd.DataFrame], form: str) -> None:
     """Print the tables from `api.coverage`: counts of the models' training languages, and then the languages."""
     if form == "table":
@@ -201,6 +228,9 @@ def show_pruned_and_set_aside(store: Reader, form: str) -> None:
 
 def show_plan(plan: pd.DataFrame) -> None:
     """Print a dry run's plan: what would be extracted, and the disk and memory that it needs."""
+    if "passes" in plan:
+        _show_scoring_plan(plan)
+        return
     _print_table(plan, "table", _lay_out_plan)
     if "part" in plan:  # The run is done in parts, and deletes each part's hidden states once that part is done.
         part_sizes = plan.groupby("part")["bytes"].sum()
@@ -212,6 +242,13 @@ def show_plan(plan: pd.DataFrame) -> None:
         print(f"Disk needed: {size_in_words(plan['bytes'].sum())}")
     _print_unknown_sizes(plan)
     _print_memory_needs(plan)
+
+
+def _show_scoring_plan(plan: pd.DataFrame) -> None:
+    """Print the plan of `likelihood`: the passes through each model that remain."""
+    counts = {name: plan[name].map("{:,}".format) for name in ("rows", "passes", "tokens")}
+    _print_table(plan.drop(columns="task").assign(**counts), "table", _label_columns)
+    print(f"Left to run: {plan['passes'].sum():,} passes, of {plan['tokens'].sum():,} tokens in all")
 
 
 def _lay_out_plan(plan: pd.DataFrame) -> pd.DataFrame:

@@ -38,7 +38,7 @@ from probestore.store.provenance import (
     is_baseline_name,
     is_hidden,
 )
-from probestore.store.results.notes import BY_SHARED_TEXT, LossNotes, Notes, SampleNotes, TaggerNotes
+from probestore.store.results.notes import BY_SHARED_TEXT, LossNotes, Notes, SampleNotes, SurprisalNotes, TaggerNotes
 from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, SAMPLED, SCORES, Part, Result, StoredResult
 from probestore.store.results.slots import Slot
 from probestore.store.study_records import StudyRecord
@@ -95,6 +95,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "TaggerNotes",  # The notes of fine-tuning.
     "SampleNotes",  # The notes of texts that a model generated.
     "LossNotes",  # The notes of a language model's losses when a concept is erased from one layer.
+    "SurprisalNotes",  # The notes of the bits that a language model gave a text.
     "StudyRecord",  # The settings that one command was given, and which results it gave.
     # Models.
     "Weights",  # Identifies one version of a model.

@@ -8,6 +8,7 @@ nothing, and only says how to show them.
 from dataclasses import dataclass
 
 from probestore.analysis.base import Analysis
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, Dimension
@@ -20,6 +21,8 @@ class Audit(Analysis):
     change what a score means.
     """
 
+    pivot: str = setting("pivot")
+
     name = "audit"
     title = "Audit"
     position = 100  # The report's sections are sorted by this.
@@ -30,6 +33,7 @@ class Audit(Analysis):
     dimensions = (CORPUS, MODEL, LANGUAGE, Dimension("unit", sorts=False))
     metrics = (
         Metric("fertility", "Subwords a word"),
+        Metric("token_ratio"),
         Metric("split_rate", "Split words", share=True),
         Metric("unknown_rate", "Unknown tokens", share=True),
         Metric("bare_rate", "Bare first subwords", share=True),

@@ -9,7 +9,9 @@ from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.analyses.language import LanguageIdentity
+from probestore.analysis.analyses.likelihood import Likelihood
 from probestore.analysis.analyses.mdl import DescriptionLength
+from probestore.analysis.analyses.minimal_pairs import MinimalPairs
 from probestore.analysis.analyses.morphology import Morphology
 from probestore.analysis.analyses.pooling import Poolings
 from probestore.analysis.analyses.probing import Probing
@@ -29,7 +31,9 @@ _CLASSES: tuple[type[Analysis], ...] = (
     Finetune,
     Generation,
     LanguageIdentity,
+    Likelihood,
     DescriptionLength,
+    MinimalPairs,
     Morphology,
     Poolings,
     Probing,

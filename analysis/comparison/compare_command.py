@@ -91,6 +91,8 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
     if not model_pairs:  # As when both `--model` flags spell the name of one model.
         raise ProbestoreError(_NEEDS_TWO_MODELS)
     _check_layers(repository, _distinct(chain.from_iterable(model_pairs)), question, declaration)
+    for models in model_pairs:
+        _refuse_unlike_scoring(models)
 
     each_pooling = has_condition(where, "pooling")
     placed_pairs: list[list[ModelResults]] = []
@@ -110,6 +112,17 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
             f"No layer has {join_names(metrics)} on both sides. Check --layers, or extract and analyse both alike."
         )
     return run_paired_tests(pairs, declaration)
+
+
+def _refuse_unlike_scoring(models: Sequence[ModelResults]) -> None:
+    """Raise if some models' bits are a likelihood, and others' a pseudo-likelihood."""
+    scoring_by_model = {model.name: model.first_result.slot.own.get("scoring") for model in models}
+    if len(set(scoring_by_model.values())) > 1:
+        kinds = join_names(f"{name} is {scoring}" for name, scoring in scoring_by_model.items())
+        raise ProbestoreError(
+            f"A masked model's pseudo-likelihood cannot be compared with a causal model's likelihood: {kinds}. "
+            "Name models of one kind."
+        )
 
 
 def _may_name_a_pair(repository: Repository, question: Question) -> bool:

@@ -98,16 +98,23 @@ class Clusters:
     @classmethod
     def read(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
         """Read the clusters of one split's text, or of several splits whose sentences are numbered as one sequence."""
-        documents = cls._read_documents(root, texts)
-        shared_texts = _read_shared_texts(root, texts)
+        return cls._read_documents(root, texts)._link(_read_shared_texts(root, texts))
+
+    @classmethod
+    def of_sentences(cls, sentences: pd.DataFrame, split: str) -> "Clusters":
+        """Return the clusters of a table that has a row for each sentence. Sentences are then known by their row."""
+        return cls._of_documents(documents_of_split(sentences, split))._link(find_shared_texts(sentences))
+
+    def _link(self, shared_texts: pd.Series | None) -> "Clusters":
+        """Return these clusters, joined wherever their sentences share a text."""
         if shared_texts is None or not shared_texts.duplicated().any():
-            return documents
-        links = pd.DataFrame({"text": shared_texts, "document": documents.by_sentence})
+            return self
+        links = pd.DataFrame({"text": shared_texts, "document": self.by_sentence})
         groups = find_linked_groups(links)
         sizes = np.bincount(groups)
         if _are_too_few(sizes):  # As in a survey, whose few questions each have many answers.
-            return replace(documents, too_few_texts=len(sizes))
-        return cls(groups, documents.too_few, is_by_text=documents.by_sentence is None)
+            return replace(self, too_few_texts=len(sizes))
+        return Clusters(groups, self.too_few, is_by_text=self.by_sentence is None)
 
     @classmethod
     def _read_documents(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
@@ -119,8 +126,12 @@ class Clusters:
         for items, column in zip(texts, columns, strict=True):
             table = items.read_columns(root, ["sentence", column])
             names_by_split.append(documents_of_split(table, items.split))
+        return cls._of_documents(pd.concat(names_by_split))
 
-        documents, _ = pd.factorize(pd.concat(names_by_split))
+    @classmethod
+    def _of_documents(cls, names: pd.Series) -> "Clusters":
+        """Return the clusters, given the name of each sentence's document, or NaN."""
+        documents, _ = pd.factorize(names)
         # A sentence that is in no document counts as one of its own.
         is_unmarked = documents < 0
         documents[is_unmarked] = documents.max() + 1 + np.arange(is_unmarked.sum())

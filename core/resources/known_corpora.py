@@ -5,6 +5,7 @@ The data folder is the cache that downloads are kept in. A published file is nam
 `extract/corpora/downloads.py` does the downloading.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -24,6 +25,7 @@ SOURCES = {
     "masakhane-ner": f"{_GITHUB}/masakhane-io/masakhane-ner/ba5843cd08aa491d5f96a5e809e71eb9ec461391",
     "masakhane-news": f"{_GITHUB}/masakhane-io/masakhane-news/819be052e79e0a600e0ed4a7356594681cb5c4f3",
     "sib-200": f"{_GITHUB}/dadelani/sib-200/593cea88519930f776c1a4a1980b6a35b39dca57",
+    "ntrex": f"{_GITHUB}/MicrosoftTranslator/NTREX/8561f6a622db9edad1217683e5c83daefd8bb2bf",
     "glottolog-cldf": f"{_GITHUB}/glottolog/glottolog-cldf/b6d3ea20a1a305a94b1e8a1198943f26b7bd2756",
     "world-atlas": "https://cdn.jsdelivr.net/npm/world-atlas@2.0.2",
 }
@@ -49,6 +51,8 @@ class Corpus:
         Its name on the Hugging Face Hub, if it is loaded from there instead of from files.
     unlisted
         Languages that are published, but have no entry in checksums.tsv.
+    documents
+        For a corpus of translations with one file of lines for each language, the file that names each line's document.
     """
 
     credit: str
@@ -56,6 +60,7 @@ class Corpus:
     pattern: str = ""
     hub: str = ""
     unlisted: tuple[str, ...] = ()
+    documents: str = ""
 
     @property
     def languages(self) -> list[str]:
@@ -66,6 +71,22 @@ class Corpus:
         return sorted(listed | set(self.unlisted))
 
 
+def list_ntrex_files() -> dict[str, str]:
+    """Return the path in the data folder of each of NTREX's files of text, by language."""
+    files = {}
+    for path in read_checksums():
+        match = _NTREX_FILE.fullmatch(path)
+        if match:
+            files[match["language"] + (match["version"] or "")] = path
+    return files
+
+
+# The source is `src.eng`. Spanish has a second translation, `ref-2.spa`, which is called `spa-2` here.
+_NTREX_FILE = re.compile(r"ntrex/NTREX-128/newstest2019-(?:src|ref)(?P<version>-2)?\.(?P<language>[\w-]+)\.txt")
+_NTREX_AFRICAN_LANGUAGES = (
+    "afr", "amh", "bem", "ewe", "fuc", "hau", "ibo", "kin", "mey", "mlg", "nde", "nso", "nya",
+    "orm", "shi", "sna-Latn", "som", "ssw", "swa", "tir", "tsn", "ven", "wol", "xho", "yor", "zul",
+)  # fmt: skip
 # The languages of the paper whose probing study probestore reproduces.
 _PROBING_PAPER_LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
 # English and, once each, the languages of LANGUAGE_GROUPS: the sets, such as `bantu`, that `--groups` can name.
@@ -98,6 +119,11 @@ CORPORA = {
         "FLORES+ (NLLB Team 2022; CC BY-SA 4.0)",
         tuple(code.replace("zho", "cmn") for code in _GROUP_LANGUAGES),  # FLORES+ codes Chinese as Mandarin.
         hub="openlanguagedata/flores_plus",
+    ),
+    "ntrex": Corpus(
+        "NTREX-128 (Federmann et al. 2022; CC BY-SA 4.0)",
+        ("eng", *_NTREX_AFRICAN_LANGUAGES),
+        documents="ntrex/DOCUMENT_IDS.tsv",
     ),
     "wikiann": Corpus(
         "WikiANN (Pan et al. 2017; Rahimi et al. 2019; no licence stated)",

@@ -18,6 +18,7 @@ from probestore.core.settings import registry
 from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import AnalysisBase
 from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.setting_groups import READ_CORPORA
 from probestore.core.settings.study import Study, split_at_commas
 from probestore.declarations.dimensions import OF
 from probestore.store.records import IN_MEMORY, Result, StudyRecord
@@ -117,12 +118,15 @@ def _command_record(
     for name in _MODEL_COMMAND_SETTINGS:
         if name in study.model_fields_set and getattr(study, name) not in (None, "auto"):
             settings[name] = getattr(study, name)
-    if task:
+    if analysis.command in READ_CORPORA:
         corpus_settings = next(chosen for chosen in study.chosen_corpora() if chosen.name == corpus)
         corpus_table = _corpus_table(corpus_settings, repository) | corpus_table
         require_on_disk(corpus_table["data"])
-        settings[analysis.command] = {"tasks": [task]}
-        settings |= task_tables(study, [task])
+        # An analysis that is about no probing task still gets the splits that the named ones made.
+        tasks = [task] if task else [named.name for named in study.needed_tasks(study.analyses(corpus_settings))]
+        if tasks:
+            settings[analysis.command] = {"tasks": tasks}
+            settings |= task_tables(study, tasks)
 
     model_tables = {}
     for name in dict.fromkeys(result.slot.model for result in results):

@@ -21,7 +21,16 @@ if TYPE_CHECKING:  # `--help` loads this file, and must not wait for pandas.
 ENTRY_POINTS = "probestore.analyses"
 ANY_UNIT = "any"
 # Stored studies may have tasks of their own under these names, so such a task takes the built-in one's place.
-_REPLACEABLE_NAMES = {"relation", "tree", "morphology", "similarity", "conditional", "erasure"}
+_REPLACEABLE_NAMES = {
+    "relation",
+    "tree",
+    "morphology",
+    "similarity",
+    "conditional",
+    "erasure",
+    "likelihood",
+    "minimal-pairs",
+}
 
 
 @dataclass(frozen=True)

@@ -25,16 +25,17 @@ from probestore.core.settings.keyword_types import Data, Layers, Models, Names, 
 # Sets of commands. A new command joins each set that describes it, and so gets the settings that name that set. To
 # share a setting that lists its commands one by one, such as `seeds`, add the command's name in that entry.
 READ_PROMPTS = ("generate",)
-READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase")
-STORE_MODELS = ("extract", "finetune", "erase", "generate")  # These run a model, and write to the store.
-STREAM_WEIGHTS = ("extract", "erase", "generate", "embed")  # These can run a model that is larger than memory.
+READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase", "likelihood")
+STORE_MODELS = ("extract", "finetune", "erase", "generate", "likelihood")  # These run a model, and write to the store.
+# These can run a model that is larger than memory.
+STREAM_WEIGHTS = ("extract", "erase", "generate", "likelihood", "embed")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
 CHOOSE_EXAMPLES = ("extract", "analyse", "audit", "import-vectors")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
 RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 # In a study file, a table with one of these names holds settings for that command alone.
-COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "coverage")
+COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "likelihood", "coverage")
 # Those commands, by their tables' keys. As a study file is read, each hyphen in a key becomes an underscore.
 COMMAND_TABLES = {command.replace("-", "_"): command for command in COMMANDS_WITH_A_TABLE}
 
@@ -403,15 +404,6 @@ class ProbeGroup(TypedDict, total=False):
         ),
     ]
     umap_layer: Layers | None
-    pivot: Annotated[
-        str | None,
-        Declared(
-            kinds.STRING,
-            "The language whose translations the others are set beside.",
-            commands=("analyse",),
-            default="eng",
-        ),
-    ]
     seeds: Annotated[
         int | None,
         Declared(
@@ -419,6 +411,20 @@ class ProbeGroup(TypedDict, total=False):
             "How many seeds to average.",
             commands=("analyse", "erase"),
             default=3,
+        ),
+    ]
+
+
+class PivotGroup(TypedDict, total=False):
+    """How languages are compared on translations."""
+
+    pivot: Annotated[
+        str | None,
+        Declared(
+            kinds.STRING,
+            "The language whose translations the others are set beside.",
+            commands=("analyse", "audit", "likelihood"),
+            default="eng",
         ),
     ]
 
@@ -521,10 +527,10 @@ class GenerateGroup(TypedDict, total=False):
 class ExtractKeywords(CorpusGroup, ModelGroup, VectorGroup, ExampleGroup): ...
 
 
-class AnalyseKeywords(CorpusGroup, ModelGroup, VectorGroup, WorkerGroup, ProbeGroup, ExampleGroup): ...
+class AnalyseKeywords(CorpusGroup, ModelGroup, VectorGroup, WorkerGroup, ProbeGroup, PivotGroup, ExampleGroup): ...
 
 
-class AuditKeywords(CorpusGroup, ModelGroup, ExampleGroup): ...
+class AuditKeywords(CorpusGroup, ModelGroup, PivotGroup, ExampleGroup): ...
 
 
 class ImportKeywords(CorpusGroup, ExampleGroup): ...
@@ -540,6 +546,9 @@ class EraseKeywords(CorpusGroup, ModelGroup, VectorGroup, ProbeGroup): ...
 
 
 class GenerateKeywords(CorpusGroup, ModelGroup, GenerateGroup): ...
+
+
+class LikelihoodKeywords(CorpusGroup, ModelGroup, PivotGroup): ...
 
 
 class AllKeywords(AnalyseKeywords, FinetuneGroup, GenerateGroup):

@@ -7,11 +7,12 @@ sentence. Each analysis names the task that it needs in `needs.task`, or the uni
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.scored_text import MINIMAL_PAIRS
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.request import ReadRequest
 
@@ -35,8 +36,10 @@ class CorpusNeeds:
     needs_train
         Whether a probe will be trained on each language's own training split.
     loads_every_unit
-        Whether to load each unit that the corpus has, and to treat any column as labels. This is for vectors that were
-        made elsewhere and are imported with no task named, since they may later serve any task.
+        Whether to load each unit that the corpus has.
+    any_column_is_labels
+        Whether a corpus with any further column gets a dev and a test split. This is for vectors that were made
+        elsewhere and are imported with no task named, since they may later serve any task.
     """
 
     request: ReadRequest
@@ -44,7 +47,8 @@ class CorpusNeeds:
     are_tasks_required: bool
     label_free_units: Sequence[str]
     needs_train: bool
-    loads_every_unit: bool
+    loads_every_unit: bool = False
+    any_column_is_labels: bool = False
 
 
 def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -> CorpusNeeds | None:
@@ -64,6 +68,7 @@ def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -
             label_free_units=[],
             needs_train=True,
             loads_every_unit=to_import,
+            any_column_is_labels=to_import,
         )
 
     tasks = study.needed_tasks(analyses)
@@ -76,7 +81,29 @@ def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -
         label_free_units=label_free_units,
         # `declaration.source` is set for an analysis, such as transfer, that trains on another language.
         needs_train=any(analysis.needs.task and not analysis.declaration.source for analysis in analyses),
-        loads_every_unit=False,
+    )
+
+
+def find_needs_for_scoring(study: Study, settings: CorpusSettings) -> CorpusNeeds:
+    """Return what to load for a language model to score.
+
+    The tasks are those that `extract` would find, since they decide how a corpus is split. The words that are scored
+    are then the words that are probed.
+    """
+    analyses = study.analyses(settings)
+    tasks = study.needed_tasks(analyses)
+    names_columns = bool(settings.text_column or settings.columns)
+    names_minimal_pairs = any(analysis.name == MINIMAL_PAIRS for analysis in analyses)
+    request = _build_request(settings, tasks, label_free_units=[]) if tasks else ReadRequest(settings)
+    return CorpusNeeds(
+        request=replace(
+            request, scores_text=True, has_minimal_pairs=names_minimal_pairs or (names_columns and not tasks)
+        ),
+        tasks=tasks or study.default_tasks(),
+        are_tasks_required=bool(tasks),
+        label_free_units=["sentence"],
+        needs_train=False,
+        loads_every_unit=True,
     )
 
 

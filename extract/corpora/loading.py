@@ -1,7 +1,6 @@
 """Load a study's corpora as checked tables of words or sentences, one for each language and split.
 
-A *study* is a run's settings. Every command that reads a corpus calls `load_corpora`, and `_load_corpus` lists the
-steps.
+A *study* is a run's settings. Commands that read a corpus call `load_corpora`, and `load_corpus` lists the steps.
 
 - A *piece* is the text of one file, or the part of it that has one language and split.
 - A *unit* is "word" or "sentence": what a table's rows are.
@@ -99,6 +98,8 @@ class Split:
         The size of each of the corpus's files, in all languages.
     tree_fault
         Why the split's dependency trees cannot be used, or "" if nothing is wrong with them.
+    has_minimal_pairs
+        Whether each row is a good sentence and a bad one.
     """
 
     corpus: str
@@ -115,6 +116,7 @@ class Split:
     positions: NDArray[np.intp]
     file_sizes: Sequence[FileSize]
     tree_fault: str
+    has_minimal_pairs: bool
 
     @cached_property
     def items(self) -> Items:
@@ -163,11 +165,11 @@ def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Un
     for settings in study.chosen_corpora():
         needs = find_corpus_needs(study, settings, to_import)
         if needs is not None:
-            splits += _load_corpus(study, needs, unavailable)
-    return _merge_repeated_splits(splits), unavailable
+            splits += load_corpus(study, needs, unavailable)
+    return merge_repeated_splits(splits), unavailable
 
 
-def _merge_repeated_splits(splits: Sequence[Split]) -> list[Split]:
+def merge_repeated_splits(splits: Sequence[Split]) -> list[Split]:
     """Merge the tasks of a split that is loaded twice, as when a study lists one corpus for `pos` and again for `ner`.
 
     Raise if two different tables share a name.
@@ -182,7 +184,7 @@ def _merge_repeated_splits(splits: Sequence[Split]) -> list[Split]:
     return list(merged.values())
 
 
-def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> list[Split]:
+def load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> list[Split]:
     """Read, check and split one corpus. Add each language that cannot be used to `unavailable`."""
     settings = needs.request.settings
 
@@ -192,6 +194,9 @@ def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> 
     file_sizes = [FileSize(file.language, file.split, file.parsed.row_counts) for file in files]
     pieces_by_language = _choose_languages(source, files)
     pieces = list(chain(*pieces_by_language.values()))
+
+    if any(piece.parsed.has_minimal_pairs for piece in pieces):  # Their other columns are no labels to probe.
+        needs = replace(needs, tasks=[], are_tasks_required=True)
 
     # Find each task's labels. The first step changes the pieces' tables in place.
     candidate_tasks, label_notes = prepare_labels(pieces, needs, study)
@@ -228,7 +233,8 @@ def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> 
 def _choose_languages(source: CorpusSource, files: Sequence[Piece]) -> PiecesByLanguage:
     """Check the files, divide them by language and split, and return the pieces of the languages asked for."""
     pieces: list[Piece] = []
-    for file in choose_rows(list(align_plain_texts(files)), source.request):
+    aligned_files = list(align_plain_texts(files, must_align=not source.request.scores_text))
+    for file in choose_rows(aligned_files, source.request):
         check_text_lengths(file)
         pieces += divide_by_columns(file)
     refuse_rival_files(pieces, source.settings.source)
@@ -258,7 +264,7 @@ def _split_languages(
     labelled = {}
     unlabelled = {}
     for language, pieces in pieces_by_language.items():
-        if tasks_by_language[language] or (needs.loads_every_unit and list_label_columns(pieces)):
+        if tasks_by_language[language] or (needs.any_column_is_labels and list_label_columns(pieces)):
             labelled[language] = pieces
         else:
             unlabelled[language] = pieces
@@ -376,4 +382,5 @@ def _build_splits(
             positions=parsed.positions[unit],
             file_sizes=file_sizes,
             tree_fault=describe_tree_faults(parsed),
+            has_minimal_pairs=parsed.has_minimal_pairs,
         )

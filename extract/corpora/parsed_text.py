@@ -39,6 +39,8 @@ class ParsedText:
         What the reader skipped or changed many times, with counts, such as `{"empty nodes, skipped": 3}`.
     is_plain_text
         Whether the file has just a sentence on each line. Its lines may then be translations of another file's.
+    has_minimal_pairs
+        Whether each row's `text` is a good sentence, and its `second_text` a bad one.
     positions
         By unit, each row's position among all the corpus's rows as they were read. Vectors that were made
         elsewhere, for `import-vectors`, come in that order. `pieces.number_rows` fills this in.
@@ -52,6 +54,7 @@ class ParsedText:
     notes: tuple[str, ...] = ()
     tally: Mapping[str, int] = field(default_factory=dict)
     is_plain_text: bool = False
+    has_minimal_pairs: bool = False
     positions: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
     tree_faults: Mapping[int, str] = field(default_factory=dict)
 

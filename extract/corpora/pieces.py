@@ -20,6 +20,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.messages import say
 from probestore.core.resources.language_codes import iso_code, names_a_language, resolve_language
 from probestore.core.resources.names import EVALUATION_NAMES, SPLIT_VALUES, SPLITS, find_split_of_evaluation
 from probestore.extract.corpora.parsed_text import ParsedText
@@ -75,11 +76,12 @@ def number_rows(pieces: Sequence[Piece]) -> list[Piece]:
     return numbered
 
 
-def align_plain_texts(pieces: Sequence[Piece]) -> Iterator[Piece]:
+def align_plain_texts(pieces: Sequence[Piece], must_align: bool = True) -> Iterator[Piece]:
     """Yield all the pieces, with an `id` for each line of the plain-text files, and without their blank lines.
 
     A plain-text file has a sentence on each line, and no labels. Those of one split are taken to be translations of
-    each other, line by line, so their lines share ids.
+    each other, line by line, so their lines share ids. Files of unequal length are an error if they `must_align`, and
+    otherwise get no ids.
     """
     plain_texts_by_split: dict[str | None, list[Piece]] = {}
     for piece in pieces:
@@ -88,7 +90,15 @@ def align_plain_texts(pieces: Sequence[Piece]) -> Iterator[Piece]:
         else:
             yield piece
     for split, files in plain_texts_by_split.items():
-        yield from _number_lines(_equalise_line_counts(files), id_prefix=split or "line")
+        aligned_files = _equalise_line_counts(files)
+        if aligned_files:
+            yield from _number_lines(aligned_files, id_prefix=split or "line")
+            continue
+        counts = join_names(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
+        if must_align:
+            raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
+        say(f"The files are not read as translations, since their numbers of lines differ: {counts}.")
+        yield from map(_drop_blank_lines, files)
 
 
 def _find_filled_lines(file: Piece) -> NDArray[np.bool_]:
@@ -96,14 +106,17 @@ def _find_filled_lines(file: Piece) -> NDArray[np.bool_]:
     return (file.parsed.sentences["text"] != "").to_numpy()
 
 
+def _drop_blank_lines(file: Piece) -> Piece:
+    return replace(file, parsed=file.parsed.select(_find_filled_lines(file)))
+
+
 def _equalise_line_counts(files: Sequence[Piece]) -> Sequence[Piece]:
-    """Return the files with equally many lines, dropping blank lines if only those differ. Otherwise raise."""
+    """Return the files with equally many lines, dropping blank lines if only those differ. Otherwise return none."""
     if len({len(file.parsed.sentences) for file in files}) == 1:
         return files
     if len({int(_find_filled_lines(file).sum()) for file in files}) > 1:
-        counts = join_names(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
-        raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
-    return [replace(file, parsed=file.parsed.select(_find_filled_lines(file))) for file in files]
+        return []
+    return [_drop_blank_lines(file) for file in files]
 
 
 def _number_lines(files: Sequence[Piece], id_prefix: str) -> Iterator[Piece]:

@@ -25,12 +25,19 @@ class ReadRequest:
         Whether an analysis needs sentences but no labels, as those that compare languages do.
     label_columns
         The columns that the tasks read, if the user named tasks. None if the default tasks are to be tried.
+    scores_text
+        Whether a language model will score the text. Only then are minimal pairs read, and may files of plain text
+        differ in their numbers of lines.
+    has_minimal_pairs
+        Whether the user has said that a pair's first text is a good sentence and its second a bad one.
     """
 
     settings: CorpusSettings
     unit: str | None = None
     compares_languages: bool = False
     label_columns: frozenset[str] | None = None
+    scores_text: bool = False
+    has_minimal_pairs: bool = False
 
     def requires(self, column: str) -> bool:
         """Return whether a task that the user named reads `column`, with no `--label-column` in its place."""

@@ -7,12 +7,19 @@ file or table becomes a `Piece`: its parsed text, with a language and a split. `
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from probestore.common.errors import DownloadError, ProbestoreError, join_names
 from probestore.common.messages import say
-from probestore.core.resources.known_corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, parse_treebank_names
+from probestore.core.resources.known_corpora import (
+    CORPORA,
+    SAMPLE_FOLDER,
+    Corpus,
+    Treebank,
+    list_ntrex_files,
+    parse_treebank_names,
+)
 from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.names import SPLITS
 from probestore.core.resources.python_objects import LoadedData
@@ -24,6 +31,7 @@ from probestore.extract.corpora.folders import FolderReader, infer_language, rea
 from probestore.extract.corpora.pieces import Piece
 from probestore.extract.corpora.readers import frames, hub
 from probestore.extract.corpora.readers.file_names import DataFile
+from probestore.extract.corpora.readers.sentence_lines import read_plain_text
 from probestore.extract.corpora.request import ReadRequest
 from probestore.store.records import IN_MEMORY
 
@@ -66,6 +74,8 @@ class CorpusSource:
             corpus = CORPORA[source]
             if corpus.hub:
                 return list(self._read_hub(corpus.hub, corpus.defaults))
+            if corpus.documents:
+                return list(self._read_ntrex(corpus))
             return list(self._read_published(corpus))
         treebanks = parse_treebank_names(source)
         if treebanks:
@@ -77,10 +87,7 @@ class CorpusSource:
     def choose_languages(self, available: Sequence[str], defaults: Sequence[str] = ()) -> list[str]:
         """Return the `available` languages that the user asked for, or else the `defaults`, or else all of them."""
         if defaults and not self.settings.languages:
-            say(
-                f"{self.settings.name}: reading the papers' languages ({join_names(defaults)}); "
-                "--language picks others."
-            )
+            say(f"{self.settings.name}: reading its usual languages ({join_names(defaults)}); --language picks others.")
         names = self.settings.languages or defaults or available
         return list(dict.fromkeys(resolve_language(name, available) for name in names))
 
@@ -107,6 +114,20 @@ class CorpusSource:
                 # download is no error.
                 with suppress(DownloadError):
                     yield read_data_file(fetch_split(language, "train"), language, "train", self.request)
+
+    def _read_ntrex(self, corpus: Corpus) -> Iterator[Piece]:
+        """Download and read NTREX, which is all test. Its files have the same sentences on the same lines."""
+        files = list_ntrex_files()
+        for language in self.choose_languages(list(files), corpus.defaults):
+            try:
+                path = fetch(files[language])
+                documents = read_plain_text(fetch(corpus.documents), "utf-8").sentences["text"]
+            except DownloadError as error:
+                self.unavailable[self.settings.name, language] = str(error)
+                continue
+            lines = read_plain_text(path, "utf-8")
+            parsed = replace(lines, sentences=lines.sentences.assign(document=documents))
+            yield Piece(str(path), path.name, language, "test", parsed, (path,))
 
     def _read_treebanks(self, treebanks: Sequence[Treebank]) -> Iterator[Piece]:
         """Download and read built-in treebanks of Universal Dependencies."""

@@ -78,7 +78,8 @@ def say_what_was_read(
     lines += label_notes
     if UNKNOWN_LANGUAGE in pieces_by_language:
         lines.append(f"the language is not known, so it is stored as {UNKNOWN_LANGUAGE}; --language names it")
-    if source.request.label_columns is None and not tasks:  # The user named no task, and no default one applies.
+    # The user named no task, and no default one applies.
+    if source.request.label_columns is None and not tasks and not source.request.scores_text:
         lines += _describe_unused_columns(texts)
     lines.append(f"first sentence: {_format_first_sentence(texts[0], tasks)}")
     other_files = [name for name, looks_like_data in source.left_out.items() if not looks_like_data]

@@ -16,6 +16,7 @@ from probestore.common.messages import progress, say, warn
 from probestore.core.settings.study import Study
 from probestore.declarations.score_warnings import format_warnings
 from probestore.extract.corpora.loading import Split, load_corpora
+from probestore.extract.erasure.erasable_model import ErasableModel
 from probestore.extract.erasure.erasure_job import ErasureJob
 from probestore.extract.erasure.measuring import LossMeter
 from probestore.extract.jobs.labelled_words import LabelledWords, find_word_tasks, is_word_task
@@ -93,10 +94,10 @@ class Erase(ModelCommand[_EraseStep]):
             steps.append(_EraseStep(results=job.plan_results(self.repository), test_data=data, job=job))
         return steps
 
-    def load(self, model: ModelToRun, steps: Sequence[_EraseStep]) -> LanguageModel:
+    def load(self, model: ModelToRun, steps: Sequence[_EraseStep]) -> ErasableModel:
         """Load the model once, in a precision that suits all the languages and layers still to be computed."""
         first_job = steps[0].job
-        language_model = LanguageModel(first_job.source, first_job.subwords)
+        language_model = ErasableModel(first_job.source, first_job.subwords)
         layers: set[int] = set()
         for step in steps:
             layers.update(result.slot.layer or 0 for result in self.missing(step))

@@ -1,4 +1,4 @@
-"""Run a command that stores what each model gives, as `generate`, `finetune` and `erase` do.
+"""Run a command that stores what each model gives, as `generate`, `likelihood` and `erase` do.
 
 A command is a subclass of `ModelCommand`. It says which results a model should give (`plan`), and computes those that
 the store lacks (`compute`). `run` does the rest. For each model it:
@@ -145,26 +145,50 @@ def run(command: ModelCommand[Any]) -> Iterator[list[Result]]:
     A model that fails adds to `command.failures`, and does not stop the others. No other command can delete the results
     until the `with` block ends, so score them inside it.
     """
+    finished: list[Result] = []
+    with ExitStack() as deletion_locks:
+        for model in _find_models(command):
+            with _noting_failure(command, model):
+                for step in _run_steps(command, model, deletion_locks):
+                    finished += step.results
+            freeing.free_networks()
+        yield finished
+
+
+def plan_steps(command: ModelCommand[StepT]) -> Iterator[Sequence[StepT]]:
+    """Yield each model's steps, for a dry run. A model that cannot be used adds to `command.failures`."""
+    for model in _find_models(command):
+        steps: Sequence[StepT] = ()
+        with _noting_failure(command, model):
+            steps = command.plan(model)
+        yield steps
+
+
+def _find_models(command: ModelCommand[Any]) -> Iterator[ModelToRun]:
+    """Yield each of the study's models that can be found and that the command takes. Others add to its `failures`."""
     study = command.study
     repository = command.repository
     models = identify_models(study.chosen_models(), repository, command.failures)
     weights_by_name = repository.versions.current_models | {kind.model.name: weights for kind, weights in models}
-    finished: list[Result] = []
-    with ExitStack() as deletion_locks:
-        for kind, weights in models:
-            # A model that is compared with a near copy, as a LoRA adapter is with its base, must not be rounded to 16
-            # bits by `--precision auto`.
-            fp32_because = fp32_reasons.why_fp32(kind.model.name, weights_by_name)
-            source = ModelSource(kind.model, weights.revision, study, fp32_reason=fp32_because)
-            try:
-                kind.require_command(command.name)
-                with explaining_lack_of_memory(kind.model.name):
-                    for step in _run_steps(command, ModelToRun(kind, source, weights), deletion_locks):
-                        finished += step.results
-            except ProbestoreError as error:
-                command.failures.append(str(error))
-            freeing.free_networks()
-        yield finished
+    for kind, weights in models:
+        refusal = kind.refusal(command.name)
+        if refusal:
+            command.failures.append(refusal)
+            continue
+        # A model that is compared with a near copy, as a LoRA adapter is with its base, must not be rounded to 16 bits
+        # by `--precision auto`.
+        fp32_because = fp32_reasons.why_fp32(kind.model.name, weights_by_name)
+        yield ModelToRun(kind, ModelSource(kind.model, weights.revision, study, fp32_reason=fp32_because), weights)
+
+
+@contextmanager
+def _noting_failure(command: ModelCommand[Any], model: ModelToRun) -> Iterator[None]:
+    """If the block fails for one model, add the error to `command.failures` and go on."""
+    try:
+        with explaining_lack_of_memory(model.name):
+            yield
+    except ProbestoreError as error:
+        command.failures.append(str(error))
 
 
 def _run_steps(command: ModelCommand[StepT], model: ModelToRun, deletion_locks: ExitStack) -> Iterator[StepT]:

@@ -233,6 +233,7 @@ class Service(ModelKind):
         "audit": "whose tokenizer cannot be audited.",
         "erase": "whose layers cannot be changed. Give a checkpoint.",
         "finetune": "which cannot be fine-tuned here. Give an encoder.",
+        "likelihood": "which does not give the probability of a text. Give a checkpoint.",
     }
 
     @classmethod

@@ -26,6 +26,7 @@ from probestore.reports.labels import (
 from probestore.reports.table_cells import TextWithValues
 from probestore.reports.tables.building import label_columns, make_score_cells, pivot_cells, sort_by_model_kind
 from probestore.reports.warning_groups import LocatedWarning, list_row_warnings
+from probestore.store.query import DESCRIPTIVE
 
 _TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest baseline that needs no model.
 
@@ -82,6 +83,9 @@ def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[s
     # `coverage` says whether the model was trained on the language.
     keys += [name for name in ("coverage", "layer") if has_values(rows, name)]
     keys += varying_columns(rows, ["split"])
+    keys = list(dict.fromkeys(keys))
+    if rows.duplicated([*keys, "metric"]).any():  # The metric is a breakdown, such as by category.
+        keys += varying_columns(rows, [name for name in rows if name not in {*DESCRIPTIVE, *keys}])
     return keys or ["task"]
 
 

@@ -7,6 +7,7 @@ A *view* is an analysis's request for a kind of figure. A *block* is one numbere
 
 from probestore.reports.views import (
     audit_views,  # noqa: F401
+    baseline_views,  # noqa: F401
     beside,  # noqa: F401
     clusters,  # noqa: F401
     details,  # noqa: F401

@@ -79,3 +79,14 @@ class LossNotes(Notes):
     vocabulary: int  # The size of its vocabulary.
     precision: str  # The floating-point type that the model ran in.
     erased_rank: int  # The number of directions that were erased.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurprisalNotes(Notes):
+    """The notes of the bits that a language model gave one chunk of a text."""
+
+    facts: dict[str, str]  # Columns that describe the model.
+    scoring: str  # "causal" or "masked".
+    precision: str  # The floating-point type that the model ran in.
+    window: int  # The most tokens of text in one input.
+    ignores_case: bool  # Whether its tokenizer reads this text's capitals as small letters.

@@ -32,6 +32,18 @@ PAIRS = (
     *((f"{word}{gap}1", f"{word}{gap}2") for word in ("sentence", "sent", "text", "question") for gap in ("", "_")),
     *((f"{word}_a", f"{word}_b") for word in ("sentence", "text")),
 )
+# A good sentence and its bad twin. The first three are BLiMP's, MultiBLiMP's and XCOMPS's.
+MINIMAL_PAIRS = (
+    ("sentence_good", "sentence_bad"),
+    ("sen", "wrong_sen"),
+    ("acceptable_sent", "unacceptable_sent"),
+    ("good_sentence", "bad_sentence"),
+    ("good", "bad"),
+    ("grammatical", "ungrammatical"),
+    ("acceptable", "unacceptable"),
+)
+# Those of them that show a row to be a header. The others are ordinary words, and may be labels.
+MINIMAL_PAIR_HEADERS = tuple(name for name in chain(*MINIMAL_PAIRS) if "_" in name)
 TRANSLATIONS = ("text", "sentence", "translation", "translations")  # An object with a field for each language.
 TARGET = ("target", "target_word", "word", "token")  # One word of a text, beside its index.
 TARGET_INDEX = ("target_index", "target_idx", "target_position")
@@ -48,8 +60,9 @@ WORD_ROLES = {"pos": ("upos", "pos", "pos_tags", "pos_tag"), "ner": ("ner", "ner
 GENERIC_TAGS = ("tags", "tag", "labels", "label")  # Words' labels, which only their values show to be `pos` or `ner`.
 REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "url")  # Never a language's translations.
 # The names that show a row to be a table's header.
-KNOWN_NAMES = tuple(
-    chain(TEXT, *PAIRS, TARGET_INDEX, *SENTENCE_ROLES.values(), WORD, WORD_LIST, *WORD_ROLES.values(), GENERIC_TAGS)
+KNOWN_NAMES = (
+    *chain(TEXT, *PAIRS, MINIMAL_PAIR_HEADERS, TARGET_INDEX, *SENTENCE_ROLES.values()),
+    *chain(WORD, WORD_LIST, *WORD_ROLES.values(), GENERIC_TAGS),
 )
 
 _ROLES_IN_WORDS = {

@@ -93,7 +93,7 @@ def _find_pairs(table: Table) -> list[list[str]]:
         second = find_column(columns, second_header, f"data.{second_header}")
         if not first or not second:
             continue
-        if not _holds_words(columns[first]) or not _holds_words(columns[second]):
+        if not holds_words(columns[first]) or not holds_words(columns[second]):
             continue
         if not table.is_declared and (_holds_few_names(columns[first]) or _holds_few_names(columns[second])):
             continue
@@ -101,7 +101,7 @@ def _find_pairs(table: Table) -> list[list[str]]:
     return pairs
 
 
-def _holds_words(cells: list[object]) -> bool:
+def holds_words(cells: list[object]) -> bool:
     """Return whether a column holds text, and not lists or the numbers of questions or sentences."""
     texts = [cell for cell in cells if isinstance(cell, str)]
     return len(texts) == len(cells) and not kinds.is_mostly_numbers(texts)
@@ -116,7 +116,7 @@ def _is_a_reading(columns: Columns, name: str, preferred: str | None) -> bool:
     """Return whether a column could be the text: it is the preferred one, or has other sentences than that one."""
     if name == preferred:
         return True
-    if not preferred or not find_column([preferred], *headers.TEXT) or not _holds_words(columns[name]):
+    if not preferred or not find_column([preferred], *headers.TEXT) or not holds_words(columns[name]):
         return False
     return kinds.holds_texts(columns[name]) and columns[name] != columns[preferred]
 

@@ -115,6 +115,7 @@ def _has_table_header(first_lines: Sequence[str], settings: CorpusSettings, look
     header_names = ["sentence_id", "sent_id"]
     if not looks_like_conll:  # In a CoNLL file, "text" or "sentence" may just be one of the first words.
         header_names += _list_named_columns(settings.text_column) or [*headers.TEXT, *chain(*headers.PAIRS)]
+        header_names += headers.MINIMAL_PAIR_HEADERS
         if first_lines and "\t" in first_lines[0]:  # Then it is no plain text, which might start with any word.
             header_names += chain(*headers.SENTENCE_ROLES.values())
     return delimited.has_header(first_lines, header_names)

@@ -37,7 +37,7 @@ class Batch:
 
     @classmethod
     def from_inputs(
-        cls, inputs: Sequence[Sequence[int]], padding_id: int, type_ids: Sequence[Sequence[int]] = ()
+        cls, inputs: Sequence[Sequence[int] | Indices], padding_id: int, type_ids: Sequence[Sequence[int]] = ()
     ) -> Self:
         """Pad inputs into a batch. Padding goes on the right, so that a token's position does not depend on it."""
         lengths = np.array([len(ids) for ids in inputs])

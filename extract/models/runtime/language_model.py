@@ -1,14 +1,13 @@
-"""Runs a masked or causal language model with its head, from any layer's hidden states to the loss of a prediction.
+"""Runs a masked or causal language model's head, from the last hidden states to the loss of a prediction.
 
-The `erase` command uses this. It changes the hidden states of one layer, resumes the model from there, and measures how
-much worse the predictions get.
+The commands `likelihood` and `erase` use this.
 
 The *head* is the output layer that turns the last hidden states into logits, not an attention head. A layer is
 *streamed* if it waits in host memory or on disk until it runs. `source.study` holds the run's settings.
 A *precision* is the floating-point type that the model runs in, and a `Subwords` turns text into its token ids.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import NoReturn
@@ -33,8 +32,6 @@ from probestore.extract.models.tokenizers.subwords import Subwords
 _COPIES_OF_LOGITS = 3  # The logits, their log-probabilities, and a copy that some heads make to cap or scale them.
 _FLOAT32_BYTES = 4
 _NO_HEAD_REMEDY = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
-
-_Sample = Sequence[Sequence[int]]  # The token ids of some inputs from one text.
 
 
 def require_head(source: ModelSource) -> None:
@@ -64,6 +61,8 @@ class LanguageModel:
     work. A change of precision replaces `network`, so callers must not keep a reference to it.
     """
 
+    _refusal = "cannot be scored"  # What an error says of a model that `_find_obstacle` rejects.
+
     def __init__(self, source: ModelSource, subwords: Subwords) -> None:
         self._source = source
         self._subwords = subwords
@@ -72,7 +71,7 @@ class LanguageModel:
         network_setup.report_batching_rule(source, self.network)  # Says so if it cannot take padded batches.
 
     def _load(self, requested_precision: str) -> None:
-        """Load the network with all its layers, set its memory budget, and check that it can resume from a layer."""
+        """Load the network with all its layers, set its memory budget, and try it out."""
         try:
             self.network: Network = network_setup.open_network(
                 self._source, self.device, requested_precision, None, self._subwords
@@ -85,7 +84,7 @@ class LanguageModel:
             ) from None
         self.budget = MemoryBudget.for_placement(self.network.placement, self.network.dim)
         self.padding_id = network_setup.choose_padding_id(self.network, self._subwords)
-        self._require_resumable()
+        self._try_out()
 
     def _set_precision(self, requested_precision: str) -> str:
         """Reload the network if it is in another precision, and return the one that it then runs in."""
@@ -95,68 +94,29 @@ class LanguageModel:
             self._load(requested_precision)
         return self.network.precision
 
-    def choose_precision(self, samples: Sequence[_Sample], layers: Collection[int]) -> None:
-        """Under `--precision auto`, change to the fastest type that is accurate enough at `layers` on the samples."""
-        source = self._source
-        if source.study.precision != "auto" or source.quantisation_method:  # A quantised model runs as it was saved.
-            return
-        sample_runs = {"erasure": partial(self._run_samples, samples, layers)}
-        candidates = hardware.list_narrow_precisions(self.device)
-        chosen = precision.choose_precisions(
-            source.name, candidates, self._set_precision, sample_runs, source.fp32_reason
-        )
-        self._set_precision(chosen["erasure"])
-
-    def _run_samples(self, samples: Sequence[_Sample], layers: Collection[int]) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each sample's hidden states at `layers` and at the last layer, which the loss is taken from."""
-        last_layer = self.network.depth - 1
-        for inputs in samples:
-            self.network.require_known_id(max(max(ids) for ids in inputs), self._source.name)
-            # One input to a batch, which needs no padding and the least memory.
-            batches = [Batch.from_inputs([ids], self.padding_id) for ids in inputs]
-            try:
-                for layer, states in enumerate(self.network.iter_hidden_states(batches, last_layer)):
-                    rows = np.concatenate([state[0].float().cpu().numpy() for state in states])
-                    if layer in layers or layer == last_layer:
-                        yield f"the states of layer {layer}", rows
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                longest = max(len(ids) for ids in inputs)
-                raise make_out_of_memory_error(self._source.name, longest) from None
-
-    def _require_resumable(self) -> None:
-        """Raise unless resuming from a layer, and then running the head, equals the model's ordinary forward pass."""
+    def _try_out(self) -> None:
+        """Raise unless the network gives, in the steps that are used here, what its ordinary forward pass gives."""
         batch = Batch.from_inputs([network_setup.make_trial_input(self.network, self._subwords)], self.padding_id)
         try:
-            reason = self._try_resuming(batch)
+            reason = self._find_obstacle(batch)
         except Exception as error:  # A model's code may raise anything.
             if is_out_of_memory(error):
                 raise make_out_of_memory_error(self._source.name, batch.ids.size) from None
             reason = summarise_error(error)
         if reason:
-            model_type = self._source.config.model_type
-            raise ProbestoreError(f"{self._source.name} ({model_type}) cannot go on from a changed layer: {reason}.")
+            raise ProbestoreError(f"{self._source.name} ({self._source.config.model_type}) {self._refusal}: {reason}.")
 
-    def _try_resuming(self, batch: Batch) -> str:
-        """Return why the network cannot resume from a layer, or "" if it can. This also sets `_output_class`."""
+    def _find_obstacle(self, batch: Batch) -> str:
+        """Return why the head cannot run apart from the layers, or "" if it can. This also sets `_output_class`."""
         network = self.network
-        if network.projects_output:  # As OPT-350m does, to another width.
-            return "its last layer's states are narrowed before its head gets them"
-        if not network.can_pause:  # Its forward pass cannot be stopped at a layer to read the states.
-            return "its layers do not simply hand their states on"
         tolerance = architecture_checks.get_rounding_tolerance(network.precision)
         with network.computing():
             output = network.forward(batch)
             self._output_class = type(output)
-            expected = output.last_hidden_state[0].float()
             logits = network.model(input_ids=hardware.to_device(batch.ids, self.device), use_cache=False).logits[0]
-            if architecture_checks.states_differ(self._compute_logits(expected), logits.float(), tolerance):
+            logits_in_steps = self._compute_logits(output.last_hidden_state[0].float())
+            if architecture_checks.states_differ(logits_in_steps, logits.float(), tolerance):
                 return "its head needs more than the last layer"
-        for layer in (0, network.depth // 2):
-            (resumed,) = network.resume_from_layer([batch], layer, network.hidden_states_at([batch], layer))
-            if architecture_checks.states_differ(resumed[0].float(), expected, tolerance):
-                return f"the layers after layer {layer} need more than its states"
         return ""
 
     def plan_passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:
@@ -172,13 +132,17 @@ class LanguageModel:
         pass_tokens = self.budget.lockstep_tokens // copies if self.network.runs_in_lockstep else 0
         return batching.group_into_passes(list(batches), lengths, pass_tokens)
 
+    @property
+    def head_rows(self) -> int:
+        """How many rows the head takes at once. `round_bytes` is the memory allowed for results."""
+        row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.meta_model.vocabulary_size
+        return max(1, self.budget.round_bytes // row_bytes)
+
     def compute_losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
         """Return the loss in nats of predicting each target id from its row of `last_states` (target, dim)."""
-        row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.meta_model.vocabulary_size
-        rows_at_once = max(1, self.budget.round_bytes // row_bytes)  # `round_bytes` is the memory allowed for results.
         losses = np.empty(len(targets))
-        for start in range(0, len(targets), rows_at_once):
-            rows = slice(start, start + rows_at_once)
+        for start in range(0, len(targets), self.head_rows):
+            rows = slice(start, start + self.head_rows)
             logits = self._compute_logits(last_states[rows])
             target_ids = hardware.to_device(targets[rows], logits.device)
             losses[rows] = torch.nn.functional.cross_entropy(logits, target_ids, reduction="none").cpu()

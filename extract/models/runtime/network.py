@@ -125,6 +125,13 @@ class Network:
         """Return each batch's hidden states at one layer."""
         return _take_last_layer(self.iter_hidden_states(batches, layer))
 
+    def final_states(self, batches: Sequence[Batch]) -> list[torch.Tensor]:
+        """Return each batch's states as a head gets them, which is after any projection."""
+        if self.runs_in_lockstep and not self.projects_output:
+            return self.hidden_states_at(batches, self.depth - 1)
+        with self.computing():
+            return [self.forward(batch).last_hidden_state for batch in batches]
+
     def resume_from_layer(
         self, batches: Sequence[Batch], layer: int, hidden_states: Sequence[torch.Tensor]
     ) -> list[torch.Tensor]:

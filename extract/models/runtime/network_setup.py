@@ -1,7 +1,7 @@
 """Loads a network in the requested precision and with as few layers as are needed, as far as its architecture allows.
 
 An architecture that the tests do not cover is tried out first. If it fails, it is loaded again with all its layers, and
-after that in fp32. The commands `extract` (`transformer.py`) and `erase` (`language_model.py`) get their network here.
+after that in fp32. `transformer.py` and `language_model.py` get their network here.
 
 A *precision* is a floating-point type, such as fp16. A `ModelSource` names the checkpoint, and holds the run's settings
 as `study`.

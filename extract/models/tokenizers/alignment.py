@@ -10,7 +10,7 @@ not spell, such as French "du" for "de" and "le". `SentenceSpans` gives each par
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -42,6 +42,8 @@ class Alignment:
     word_edges: Indices  # Sentence s has the words numbered `word_edges[s]:word_edges[s + 1]`.
     start: Indices  # Word w has the subwords `ids[start[w]:stop[w]]`, which it may share with its neighbours.
     stop: Indices
+    # Of shape (subword, 2): the characters of its sentence that each covers. None if the tokenizer does not tell.
+    offsets: Indices | None = None
 
 
 def cumulative_edges(lengths: Sequence[int] | Indices) -> Indices:
@@ -59,8 +61,8 @@ def align_by_offsets(sentences: Sequence[SentenceSpans], segment: Segmenter) -> 
     # Count characters as if the texts stood end to end, so that one search aligns them all.
     text_starts = cumulative_edges([len(sentence.text) + _GAP_BETWEEN_TEXTS for sentence in sentences])[:-1]
     offset_pairs = chain.from_iterable(segments.offsets)
-    offsets = np.fromiter(chain.from_iterable(offset_pairs), np.int64).reshape(-1, 2)
-    offsets = offsets + np.repeat(text_starts, subword_counts)[:, None]
+    offsets_in_text = np.fromiter(chain.from_iterable(offset_pairs), np.int64).reshape(-1, 2)
+    offsets = offsets_in_text + np.repeat(text_starts, subword_counts)[:, None]
     part_ends = np.concatenate([sentence.ends for sentence in sentences]) + np.repeat(text_starts, np.diff(part_edges))
 
     # A subword belongs to the part that it ends in. The space before a part counts as that part's.
@@ -81,7 +83,7 @@ def align_by_offsets(sentences: Sequence[SentenceSpans], segment: Segmenter) -> 
             stop[part] += 1
 
     ids = np.fromiter(chain.from_iterable(segments.ids), np.int64)
-    return _parts_to_words(sentences, Alignment(ids, sentence_edges, part_edges, start, stop))
+    return _parts_to_words(sentences, Alignment(ids, sentence_edges, part_edges, start, stop, offsets_in_text))
 
 
 def align_without_offsets(sentences: Sequence[SentenceSpans], encode: Callable[[str], list[int]]) -> Alignment:
@@ -137,7 +139,7 @@ def _parts_to_words(sentences: Sequence[SentenceSpans], by_part: Alignment) -> A
     part_in_sentence = np.concatenate([sentence.part_of_word for sentence in sentences])
     part = part_in_sentence + np.repeat(by_part.word_edges[:-1], word_counts)
     word_edges = cumulative_edges(word_counts)
-    return Alignment(by_part.ids, by_part.sentence_edges, word_edges, by_part.start[part], by_part.stop[part])
+    return replace(by_part, word_edges=word_edges, start=by_part.start[part], stop=by_part.stop[part])
 
 
 def is_visible(text: str) -> bool:

@@ -173,10 +173,11 @@ class Subwords:
 
         There is one, "merged_words": the words that get the very same subwords as another, commoner word.
         """
-        merged_words = token_counts.count_merged_words(texts, unit, self._encode_words, self.tokenizer.unk_token_id)
+        merged_words = token_counts.count_merged_words(texts, unit, self.encode_words, self.tokenizer.unk_token_id)
         return {"merged_words": merged_words}
 
-    def _encode_words(self, words: Sequence[str]) -> Sequence[Sequence[int]]:
+    def encode_words(self, words: Sequence[str]) -> Sequence[Sequence[int]]:
+        """Return the subword ids of each word by itself."""
         if self.tokenizer.is_fast:
             return self._segment(words).ids
         return [self._encode(word) for word in words]
