@@ -47,6 +47,7 @@ nav:
       - comparisons.md
       - grammar.md
       - conditional-and-erasure.md
+      - likelihood.md
       - training.md
       - queries.md
       - keeping-work.md

@@ -1,4 +1,4 @@
-"""The other side of compare.py, run in the peers' environment: `peers.py NAME ARGUMENT…`."""
+"""The other side of compare.py and likelihood.py, run in the peers' environment: `peers.py NAME ARGUMENT…`."""
 
 import json
 import sys
@@ -28,6 +28,27 @@ def minicons(model: str, sentences: str, out: str) -> None:
         for at in range(0, len(lines), _BATCH):
             for layer in encoder.encode_text(lines[at : at + _BATCH], layer="all")[1]:
                 np.save(file, layer.numpy())
+
+
+def likelihood(model: str, scoring: str, batch: str, sentences: str) -> None:
+    """Print each sentence's bits, in fp32, under probestore's conventions. Batches are of sentences of like length."""
+    import torch
+    from minicons import scorer
+
+    lines = Path(sentences).read_text("utf-8").splitlines()
+    options: dict[str, object]
+    if scoring == "causal":
+        scores, options = scorer.IncrementalLMScorer(model, "cpu", dtype=torch.float32), {"bos_token": True}
+    else:
+        scores, options = scorer.MaskedLMScorer(model, "cpu", dtype=torch.float32), {"PLL_metric": "within_word_l2r"}
+        scores.tokenizer.batch_encode_plus = scores.tokenizer.__call__  # transformers 5 has dropped that name.
+    order = np.argsort([len(line) for line in lines])
+    bits = np.zeros(len(lines))
+    for at in range(0, len(lines), int(batch)):
+        rows = order[at : at + int(batch)]
+        texts = [lines[row] for row in rows]
+        bits[rows] = scores.sequence_score(texts, reduction=lambda logs: -logs.sum().item(), base_two=True, **options)
+    print(json.dumps(bits.tolist()))
 
 
 def _layer(activations: list[np.ndarray], layer: int) -> np.ndarray:

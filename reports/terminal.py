@@ -138,8 +138,8 @@ def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
 def show_with_tests(rows: pd.DataFrame, store: Reader, compare: Callable[..., pd.DataFrame]) -> None:
     """Print the scores from `api.likelihood`, and test a few models against the first. `compare` is `api.compare`."""
     show_results(*(task_rows for _, task_rows in rows.groupby("task", sort=False)), store=store)
-    if "column" in rows:  # Minimal pairs have categories. Those of the first column are shown, if they are few.
-        _print_categories(rows[rows["column"].fillna("") != ""], store)
+    if "category" in rows:
+        _print_categories(rows[rows["metric"] == "category_accuracy"], store)
     # Causal and masked models are never tested against each other here.
     for (task, corpus, split, _), rivals in rows.groupby(["task", "corpus", "split", "scoring"], sort=False):
         first, *others = rivals["model"].unique()
@@ -152,6 +152,7 @@ def show_with_tests(rows: pd.DataFrame, store: Reader, compare: Callable[..., pd
 
 
 def _print_categories(rows: pd.DataFrame, store: Reader) -> None:
+    """Print the accuracy on minimal pairs by their first column of categories, if those are few."""
     first_column = rows[rows["column"] == rows["column"].iloc[0]]
     if 1 < first_column["category"].nunique() <= _MAX_CATEGORIES:
         print(f"\nBy {first_column['column'].iloc[0]}")

@@ -48,6 +48,9 @@ def run(analysis, tiny):
         api.erase(model=f"one={tiny('gpt2')}", task="pos", layers="0,1", seeds=1, max_train_sentences=20, **small)
     elif analysis.command == "generate":
         api.generate(model=f"one={tiny('gpt2')}", samples=1, max_new_tokens=4, **small)
+    elif analysis.name == "minimal-pairs":
+        pairs = pd.DataFrame({"good": ["We see it.", "He sees it."], "bad": ["We sees it.", "He see it."]})
+        api.likelihood(model=f"one={tiny('gpt2')}", data=pairs, **small)
     elif analysis.command == "coverage":
         api.coverage(model="one", trained_on="swa", store="features")
     elif analysis.from_figures:  # Extraction recorded its figures. A report needs some result beside them.

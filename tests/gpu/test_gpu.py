@@ -94,6 +94,14 @@ def test_erase_gives_the_losses_of_the_cpu(max_memory, data):
     np.testing.assert_allclose(found, erase(source, data, **ON_CPU), rtol=0.01, atol=0.02)
 
 
+@WHOLE_AND_STREAMED
+def test_likelihood_gives_the_bits_of_the_cpu(max_memory, data):
+    source = save(Path("model"), "llama", initializer_range=0.2)
+    api.likelihood(model=source, data=data, device=DEVICE, max_memory=max_memory)
+    api.likelihood(model=source, data=data, **ON_CPU)
+    np.testing.assert_allclose(table("likelihood", "words")["bits"], table("likelihood", "words", "cpu")["bits"], 1e-3)
+
+
 @pytest.mark.parametrize("family", ["bert", "llama"])
 def test_finetune_learns(family, data):
     assert value(finetune(save(Path("model"), family), data, device=DEVICE), "accuracy") > 0.9
