@@ -268,7 +268,9 @@ def info(form: options.Output = options.Format.table, store: options.Store = Pat
     from probestore.reports import terminal
 
     terminal.show_catalog(probestore.api.info(store=store), form)
-    terminal.show_pruned_and_set_aside(probestore.open_store(store), form)
+    opened = probestore.open_store(store)
+    terminal.show_model_outputs(opened)
+    terminal.show_pruned_and_set_aside(opened, form)
 
 
 @command

@@ -218,7 +218,7 @@ def likelihood_step(study: Study, store: Location, dry_run: bool = False) -> pd.
         work = [row for steps in runner.plan_steps(command) for row in command.describe_work(steps)]
         raise_failures(command.failures, "These cannot be scored:", partial=pd.DataFrame(work))
         return pd.DataFrame(work)
-    with _run_and_score(command, list(analyses.values()), command.texts) as plans:
+    with _run_and_score(command, list(analyses.values()), command.texts, command.facts) as plans:
         repository = open_repository(store)
         tables = [analysing.planned_rows(repository, [plan], best=False) for plan in plans if plan.work]
     return pd.concat(tables, ignore_index=True)

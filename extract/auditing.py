@@ -8,7 +8,7 @@ whether its rows are words or sentences.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,13 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, raise_failures
 from probestore.common.messages import progress, warn
+from probestore.common.translations import match_translations, seem_unrelated
 from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
-from probestore.core.tasks.translations import match_translations
 from probestore.declarations.declaration import Declaration
 from probestore.extract.corpora.corpus_needs import find_corpus_needs
 from probestore.extract.corpora.loading import Split, Unavailable, merge_repeated_splits
-from probestore.extract.corpora.pivots import load_with_pivot
+from probestore.extract.corpora.pivots import CorpusWithPivot, load_with_pivot
 from probestore.extract.jobs.blocks import make_block, row_slices, sentence_texts
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import find_length_limit
@@ -48,7 +48,7 @@ def audit(study: Study, declaration: Declaration, pivot: str) -> tuple[pd.DataFr
         if needs is not None:
             corpora.append(load_with_pivot(study, needs, pivot, unavailable))
     splits = merge_repeated_splits([split for corpus in corpora for split in corpus.splits])
-    translations = {split.items: corpus.find_translations(split) for corpus in corpora for split in corpus.splits}
+    translations = dict(_pair_with_pivots(corpora))
     failures = list(unavailable.values())
     if not splits:
         raise_failures(
@@ -72,19 +72,28 @@ def audit(study: Study, declaration: Declaration, pivot: str) -> tuple[pd.DataFr
     return tidy(pd.DataFrame(rows), declaration), failures
 
 
+def _pair_with_pivots(corpora: Sequence[CorpusWithPivot]) -> Iterator[tuple[Items, Split]]:
+    """Yield each table that has translations in the pivot language, with the split that holds those."""
+    for corpus in corpora:
+        for split in corpus.splits:
+            pivot = corpus.find_translations(split)
+            if pivot and not seem_unrelated(split.table, pivot.table):
+                yield split.items, pivot
+
+
 def _key_columns(split: Split) -> dict[str, str]:
     """Return the columns that say which split a row is about."""
     return {"corpus": split.corpus, "language": split.language, "split": split.name, "unit": split.unit}
 
 
 def _audit_tokenizer(
-    task: str, model: Model, splits: list[Split], translations: Mapping[Items, Split | None]
+    task: str, model: Model, splits: list[Split], translations: Mapping[Items, Split]
 ) -> list[dict[str, Any]]:
     """Return a row for each of a tokenizer's figures on each split. `translations` has each split's pivot, if any."""
     config = checkpoints.load_config(model, None)
     tokenizing = ModelTokenizers(model, None)
     length_limit = find_length_limit(model, config, tokenizing.loaded)
-    pivots = {pivot.items: pivot for pivot in translations.values() if pivot}
+    pivots = {pivot.items: pivot for pivot in translations.values()}
     splits_to_count = pivots | {split.items: split for split in splits}
     counted = {}
     with progress(f"Auditing {model.name}", len(splits_to_count)) as advance:
@@ -96,7 +105,7 @@ def _audit_tokenizer(
     for split in splits:
         counts, lengths = counted[split.items]
         figures = token_figures(counts)
-        pivot = translations[split.items] or pivots.get(split.items)
+        pivot = translations.get(split.items) or pivots.get(split.items)  # A pivot is set beside itself.
         if pivot:
             own_rows, pivot_rows = match_translations(split.table, pivot.table)
             _, pivot_lengths = counted[pivot.items]

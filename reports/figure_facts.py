@@ -99,10 +99,10 @@ def find_only_pooling(rows: pd.DataFrame) -> str:
     return poolings[0] if len(poolings) == 1 else ""
 
 
-def describe_scope(results: pd.DataFrame, best: bool = True) -> str:
+def describe_scope(results: pd.DataFrame) -> str:
     """Return words to follow a task's title, such as ", test split, with 95% intervals".
 
-    The split is named if the results have only one, or are those of the `best` layers.
+    The split is named if the results have only one.
     """
     text = ""
     if "split" in results and results["split"].nunique() == 1:

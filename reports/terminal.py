@@ -11,6 +11,7 @@ a grid of its best scores.
 import sys
 import textwrap
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,10 +20,11 @@ import pandas as pd
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, size_in_words, warn
 from probestore.core.resources.display_names import use_display_names
+from probestore.core.settings.setting_groups import STORE_MODELS
 from probestore.declarations.declaration import Declaration
 from probestore.reports import figure_facts, formats, tables
 from probestore.reports.formats.plain_text import MAX_LINE_WIDTH
-from probestore.reports.labels import declaration_of, format_ranges, label_for
+from probestore.reports.labels import declaration_of, display_name_of, format_ranges, label_for
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.reports.warning_groups import (
     LocatedWarning,
@@ -87,14 +89,16 @@ def show_unstored(results: pd.DataFrame, form: str) -> None:
 
 
 def _print_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
-    """Print the task's title, its split and, if all rows have the same one, their pooling."""
+    """Print the task's title, its split and, if all rows have the same one, their pooling and pivot."""
     heading = figure_facts.describe_task(results, declaration)
     if best and declaration.finding and declaration.finding.heading:
         heading += f", {declaration.finding.heading}"
-    print(textwrap.fill(heading + figure_facts.describe_scope(results, best), MAX_LINE_WIDTH))
+    print(textwrap.fill(heading + figure_facts.describe_scope(results), MAX_LINE_WIDTH))
     pooling = figure_facts.find_only_pooling(results)
     if pooling:
         print(textwrap.fill(f"Pooling: {pooling}", MAX_LINE_WIDTH))
+    if "pivot" in results and results["pivot"].nunique() == 1 and results["pivot"].iloc[0]:
+        print(f"Pivot: {display_name_of('language', results['pivot'].iloc[0])}")
 
 
 def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, best: bool) -> None:
@@ -107,7 +111,7 @@ def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, be
         # Rows about a corpus alone have other metrics than rows about a model, so they get their own table.
         parts = [part for _, part in results.groupby(results["model"] == "")]
     for part in parts:
-        caption = f"{figure_facts.describe_rows(part, declaration)}{figure_facts.describe_scope(part, best)}."
+        caption = f"{figure_facts.describe_rows(part, declaration)}{figure_facts.describe_scope(part)}."
         _print_table(part, form, lay_out, caption)
 
 
@@ -147,7 +151,7 @@ def show_with_tests(rows: pd.DataFrame, store: Reader, compare: Callable[..., pd
             continue
         where = {"corpus": corpus, "split": split, "language": list(rivals["language"].unique())}
         tests = compare(task, [first, *others], **where)
-        print("\nPaired tests")
+        print(f"\nPaired tests on {corpus} {split}")
         show_comparison(tests.assign(warning=""), store, "table")  # The scores' warnings stand above.
 
 
@@ -225,6 +229,16 @@ def show_pruned_and_set_aside(store: Reader, form: str) -> None:
             "that made it brings it back, as does `probestore restore` with the hash of a version. `probestore prune` "
             "deletes all of it."
         )
+
+
+def show_model_outputs(store: Reader) -> None:
+    """Name the scores that need no vectors, such as likelihood's, which the catalog would leave out."""
+    for task in store.tasks():
+        if store.declaration(task).command not in STORE_MODELS:
+            continue
+        with suppress(ProbestoreError):  # None of its results is current.
+            rows = store.results(task)
+            say(f"It also holds {task}, for {join_names(rows['model'])} on {join_names(rows['corpus'])}.")
 
 
 def show_plan(plan: pd.DataFrame) -> None:

@@ -39,7 +39,7 @@ _MAX_LAYERS = 6
 _MAX_TASKS_OR_FEATURES = 8
 
 _MAX_WORDINGS = 3  # A kind with more different wordings than this gets a single line, unless it is serious.
-_NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
+_NUMBER = re.compile(r"\b(\d+(?:,\d{3})*(?:\.\d+)?%?)")
 # Two columns: "of" holds the probing task that an analysis is about, as in "erasure of pos", and "feature" holds a
 # morphological feature, such as Case.
 _TASK_AND_FEATURE = [OF.name, FEATURE.name]
@@ -135,7 +135,7 @@ def _merge_pieces(pieces: set[str]) -> str:
     """Return the piece that all messages share at one position or, if they have different numbers, their range."""
     if len(pieces) == 1:
         return pieces.pop()
-    numbers = sorted(pieces, key=lambda text: int(re.sub(r"\D", "", text)))
+    numbers = sorted(pieces, key=lambda text: float(text.replace(",", "").removesuffix("%")))
     return f"{numbers[0]} to {numbers[-1]}"
 
 

@@ -214,7 +214,9 @@ def _setting_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
     if replacements:
         new, old = replacements[0]
         message = f"{new.slot.model} now has other settings for {new.task} ({_describe_other_settings(new, old)})"
-        yield Change(message, "--model NEW_NAME=MODEL", results=[old.address for _, old in replacements])
+        has_other_text = new.settings.get("text") != old.settings.get("text")
+        remedy = _RENAME_CORPUS if has_other_text else "--model NEW_NAME=MODEL"
+        yield Change(message, remedy, results=[old.address for _, old in replacements])
 
 
 def _describe_other_settings(new: Result, old: Result) -> str:

@@ -4,7 +4,6 @@
 translations the others are set beside. A *cluster* is a sentence or a document: what the intervals resample.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,19 +20,20 @@ from probestore.analysis.analyses.text_scoring import (
     count_bytes,
 )
 from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
+from probestore.common.translations import match_translations, seem_unrelated
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.tasks import metrics
 from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.scored_text import LIKELIHOOD, MASKED, ScoredText
-from probestore.core.tasks.translations import match_translations
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, Dimension
-from probestore.declarations.score_warnings import CautionKind, ScoreWarning
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import BesideBaseline, Intervals, Summary
 from probestore.store.records import Slot, StoredResult, SurprisalNotes
 
 # "causal" or "masked". As a dimension, it keeps the two out of each other's rankings and tests.
 _SCORING = Dimension("scoring")
+_PIVOT = Dimension("pivot", holds="language", sorts=False)
 _BEHIND_NGRAM = CautionKind("behind_ngram", "a byte n-gram predicts this text better than the model does")
 _PSEUDO_LIKELIHOOD = CautionKind(
     "pseudo_likelihood",
@@ -45,8 +45,6 @@ _UNRELATED_TEXTS = CautionKind(
     "its texts' lengths do not follow the pivot's, so they may be no translations, and parity may mean nothing",
     weight="serious",
 )
-# The lengths of real translations have a rank correlation of 0.8 or more, and those of unrelated texts one of 0.
-_LEAST_LENGTH_CORRELATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Likelihood(TextScoring):
     name = LIKELIHOOD
     title = "Likelihood"
     position = 70  # The report's sections are sorted by this.
-    dimensions = (CORPUS, _SCORING, SPLIT, MODEL, LANGUAGE)
+    dimensions = (CORPUS, _SCORING, SPLIT, MODEL, LANGUAGE, _PIVOT)
     metrics = (
         Metric(
             "bits_per_byte",
@@ -79,7 +77,11 @@ class Likelihood(TextScoring):
     )
     cautions = (*TOKENIZER_CAUTIONS, _BEHIND_NGRAM, _PSEUDO_LIKELIHOOD, _UNRELATED_TEXTS)
     views = (
-        BesideBaseline("Bits per byte", "Lower is better. Compare within a language, and not across.", "bits_per_byte"),
+        BesideBaseline(
+            "Bits per byte",
+            "Lower is better, and compares within a language. A masked model sees more than the n-gram does.",
+            "bits_per_byte",
+        ),
         Intervals(
             "Parity by language",
             "Parity is the pivot's bits over the language's, on translations. The token ratio is the language's tokens "
@@ -89,6 +91,11 @@ class Likelihood(TextScoring):
         Summary("Scores"),
     )
     finding = Finding("Bits per byte, where lower is better. They compare models within a language.")
+
+    @property
+    def place(self) -> dict[str, str | int | float]:
+        """Nothing. The pivot is a column of the scores but no part of their key, so another pivot replaces them."""
+        return {}
 
     def _key_of_scores(self, chunk: StoredResult) -> Slot:
         return super()._key_of_scores(chunk).at(scoring=chunk.notes_as(SurprisalNotes).scoring)
@@ -101,29 +108,37 @@ class Likelihood(TextScoring):
             "ngram_bits_per_byte": _ratio(prepared, prepared.ngram_bits["text"], sizes),
             "bits_per_sentence": _ratio(prepared, bits.sentences["bits"], np.ones(len(sizes))),
         }
+        is_masked = bits.notes[0].scoring == MASKED
         warnings = [*text.warnings, *prepared.clusters.warnings, *bits.check_tokenizer(sizes.sum())]
         least_excess, _ = (estimates["bits_per_byte"] - estimates["ngram_bits_per_byte"]).interval
         if least_excess > 0:
             warnings.append(_BEHIND_NGRAM.of())
-        if bits.notes[0].scoring == MASKED:
+        if is_masked:
             warnings.append(_PSEUDO_LIKELIHOOD.of())
-        tables = [tabulate_split(to_rows(estimates), text.split, warnings)]
+        rows = tabulate_split(to_rows(estimates), text.split, warnings)
+        if is_masked:  # The n-gram is causal. Losing to it says something, but beating it does not, so it gets no test.
+            del estimates["ngram_bits_per_byte"]
 
         against_pivot = {}
         if text.pivot and pivot_bits:
             against_pivot = _compare_with_pivot(prepared, text.pivot, bits.sentences, pivot_bits.sentences)
-            warnings += _check_translations(text, text.pivot)
+            if seem_unrelated(text.sentences, text.pivot.sentences):
+                warnings.append(_UNRELATED_TEXTS.of())
         elif text.is_pivot:
             against_pivot = dict.fromkeys(("information_parity", "token_ratio"), exact(1, len(sizes)))
         if against_pivot:
-            rows = to_rows(against_pivot, pivot=(text.pivot or text).language)
-            tables.append(tabulate_split(rows, text.split, warnings))
+            pivot_rows = tabulate_split(to_rows(against_pivot), text.split, warnings)
+            rows = pd.concat([rows, pivot_rows]).assign(pivot=(text.pivot or text).language)
+        return Scored(rows, estimates | against_pivot, _make_tables(prepared, bits))
 
-        words = bits.read("words")
-        words.insert(0, "row", np.arange(len(words)))
-        sentences = text.sentences.filter(["sentence", "id", "text"]).merge(bits.sentences, on="sentence")
-        sentences = sentences.assign(bytes=sizes, ngram_bits=prepared.ngram_bits["text"])
-        return Scored(pd.concat(tables), estimates | against_pivot, {"words": words, "sentences": sentences})
+
+def _make_tables(prepared: PreparedText, bits: StoredBits) -> dict[str, pd.DataFrame]:
+    """Return the tables `words` and `sentences`, for users' own analyses."""
+    words = bits.read("words")
+    words.insert(0, "row", np.arange(len(words)))
+    sentences = prepared.text.sentences.filter(["sentence", "id", "text"]).merge(bits.sentences, on="sentence")
+    sentences = sentences.assign(bytes=count_bytes(sentences["text"]), ngram_bits=prepared.ngram_bits["text"])
+    return {"words": words, "sentences": sentences}
 
 
 def _ratio(prepared: PreparedText, numerators: ArrayLike, denominators: ArrayLike) -> Estimate:
@@ -150,15 +165,3 @@ def _compare_with_pivot(
         "information_parity": _ratio(prepared, parities, is_counted),
         "token_ratio": _ratio(prepared, tokens, pivot_tokens),
     }
-
-
-def _check_translations(text: ScoredText, pivot: ScoredText) -> list[ScoreWarning]:
-    """Return a warning if texts seem to share ids only by chance, as those of any two files of 1,000 lines do."""
-    rows, pivot_rows = match_translations(text.sentences, pivot.sentences)
-    lengths = {
-        "own": text.sentences["text"].str.len().to_numpy()[rows],
-        "pivot": pivot.sentences["text"].str.len().to_numpy()[pivot_rows],
-    }
-    correlation = pd.DataFrame(lengths).corr("spearman").loc["own", "pivot"]
-    standard_error = 1 / math.sqrt(max(1, len(rows) - 1))
-    return [_UNRELATED_TEXTS.of()] if correlation + 2 * standard_error < _LEAST_LENGTH_CORRELATION else []

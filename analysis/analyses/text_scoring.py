@@ -6,7 +6,7 @@ sentence or a document: what the intervals resample. The *pivot* is the language
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from probestore.analysis.methods.byte_ngram import ORDER, ByteNgram
 from probestore.core.resources.display_names import display_name
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.estimates import Estimate
-from probestore.core.tasks.scored_text import BITS_PER_HIDDEN_BYTE, CAUSAL, LIKELIHOOD, ScoredText
+from probestore.core.tasks.scored_text import BITS_PER_HIDDEN_BYTE, CAUSAL, LIKELIHOOD, ModelFacts, ScoredText
 from probestore.declarations.dimensions import Dimension
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.store.hashing import digest, digest_frame
@@ -45,11 +45,6 @@ TOKENIZER_CAUTIONS = (_UNKNOWN_BYTES, _DROPPED_BYTES, _IGNORES_CASE)
 _LEAST_SHARE_SHOWN = 0.001  # Of hidden bytes. Less is charged, but gets no warning.
 
 
-@dataclass(frozen=True, kw_only=True)
-class _ScoreNotes(Notes):
-    is_ngram_from_train: bool
-
-
 class PreparedText:
     """A text, with what all models' scores on it share. Its arrays have a value for each row of its sentences."""
 
@@ -59,16 +54,18 @@ class PreparedText:
         self.cluster_of_row = self.clusters.for_sentences(np.arange(len(text.sentences)))
 
     @cached_property
+    def train_fingerprint(self) -> str:
+        """A hash of the texts of train."""
+        return digest_frame(pd.DataFrame({"text": self.text.train or []}, dtype="str"))
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of all that its scores depend on, apart from the model's bits."""
         text = self.text
-        tables = [
-            text.sentences.filter(["id", *text.categories]),
-            pd.DataFrame({"text": text.train or []}, dtype="str"),
-        ]
+        tables = [text.sentences.filter(["sentence", "id", *text.categories])]
         if text.pivot:
             tables.append(text.pivot.sentences[["id"]])
-        return digest([self.clusters.fingerprint, text.is_pivot, *map(digest_frame, tables)])
+        return digest([self.clusters.fingerprint, self.train_fingerprint, text.is_pivot, *map(digest_frame, tables)])
 
     @cached_property
     def ngram_bits(self) -> pd.DataFrame:
@@ -87,7 +84,7 @@ class PreparedText:
         if self.text.train:
             yield self.text.train, np.ones(len(texts), bool)
             return
-        # A document stays in one fold, and a repeated text goes to the fold of its first copy.
+        # A cluster stays in one fold, and a repeated text goes to the fold of its first copy.
         folds = pd.Series(self.cluster_of_row % _FOLDS).groupby(texts).transform("first").to_numpy()
         for fold in np.unique(folds):
             yield texts[folds != fold].tolist(), folds == fold
@@ -142,7 +139,9 @@ class TextScoring(Analysis):
         """Score one model on one text. `pivot_bits` are the same model's on the text's translations, if it has any."""
         raise NotImplementedError
 
-    def plan_scores(self, repository: Repository, chunks: Sequence[Result], texts: Sequence[ScoredText]) -> list[Work]:
+    def plan_scores(
+        self, repository: Repository, chunks: Sequence[Result], texts: Sequence[ScoredText], facts: ModelFacts
+    ) -> list[Work]:
         """Return the work that scores exactly these chunks' results, for each model and each of `texts`."""
         chunks_by_text: dict[tuple[str, str, str], dict[str, list[Result]]] = {text.key: {} for text in texts}
         for chunk in chunks:
@@ -152,15 +151,25 @@ class TextScoring(Analysis):
 
         planned = []
         for text in texts:
-            if text.task != self.name or not text.is_requested:
+            if text.task != self.name:
                 continue
             prepared = PreparedText(text)
             for model, own_chunks in chunks_by_text[text.key].items():
                 pivot_chunks = chunks_by_text[text.pivot.key][model] if text.pivot else []
                 key_of_scores = self._key_of_scores(own_chunks[0].read_stored(repository.path))
-                inputs = [chunk.address for chunk in (*own_chunks, *pivot_chunks)]
-                result = self.cell(key_of_scores, inputs, prepared.fingerprint)
-                planned.append(Work((result,), partial(self._make_output, prepared, own_chunks, pivot_chunks)))
+                own_facts = facts[model, text.language]
+                # The pivot's chunks decide the address but are no inputs, so the scores stay whole without them, as in
+                # a copy of one language.
+                result = self.cell(
+                    key_of_scores,
+                    _list_addresses(own_chunks),
+                    _list_addresses(pivot_chunks),
+                    prepared.fingerprint,
+                    own_facts,
+                )
+                planned.append(
+                    Work((result,), partial(self._make_output, prepared, own_chunks, pivot_chunks, own_facts))
+                )
         return planned
 
     def _key_of_scores(self, chunk: StoredResult) -> Slot:
@@ -172,6 +181,7 @@ class TextScoring(Analysis):
         prepared: PreparedText,
         chunks: Sequence[Result],
         pivot_chunks: Sequence[Result],
+        facts: Mapping[str, str],
         root: Path,
         results: Sequence[Result],
     ) -> Iterator[Output]:
@@ -180,18 +190,20 @@ class TextScoring(Analysis):
         scored = self.score(prepared, bits, StoredBits(root, pivot_chunks) if pivot_chunks else None)
         first_notes = bits.notes[0]
         # There are no seeds to give a standard deviation. `facts` are columns that describe the model.
-        rows = scored.rows.drop(columns="seed_sd").assign(scoring=first_notes.scoring, **first_notes.facts)
+        rows = scored.rows.drop(columns="seed_sd").assign(scoring=first_notes.scoring, **facts)
         # Two results can be compared in pairs only if their `labels` and `documents` are equal.
         fingerprint = text_hash(text.sentences)
-        notes = _ScoreNotes(
+        notes = Notes(
             labels=fingerprint,
             scored_on=fingerprint,
             documents=prepared.clusters.fingerprint,
+            train=prepared.train_fingerprint,
             recipe={"precision": first_notes.precision},
-            is_ngram_from_train=bool(text.train),
         )
         draws = resamples.as_tables({text.split: scored.estimates})
-        yield self.output(results[0], rows, notes, **scored.tables, **draws)
+        output = self.output(results[0], rows, notes, **scored.tables, **draws)
+        # Only the n-gram was trained, so the size of train is set afterwards, and is no column of the model's scores.
+        yield replace(output, notes=replace(output.notes, train_sentences=len(text.train or ()) or None))
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Yield sentences for the report's methods, on how the model and the n-gram scored the text."""
@@ -204,9 +216,12 @@ class TextScoring(Analysis):
         name = display_name(entry.lineage.series or entry.slot.model)
         yield f"{name} scored each text alone at {notes.precision} precision, {method}."
         yield f"Each byte that a tokenizer hid was charged {BITS_PER_HIDDEN_BYTE} bits."
-        is_from_train = entry.notes_as(_ScoreNotes).is_ngram_from_train
-        fitted_on = "train" if is_from_train else f"the other {_FOLDS - 1} of {_FOLDS} folds"
+        fitted_on = "train" if entry.notes.train_sentences else f"the other {_FOLDS - 1} of {_FOLDS} folds"
         yield f"For {entry.slot.corpus}, the baseline is a Kneser-Ney {ORDER}-gram of bytes, fitted on {fitted_on}."
+
+
+def _list_addresses(results: Sequence[Result]) -> list[str]:
+    return [result.address for result in results]
 
 
 def count_bytes(texts: pd.Series) -> NDArray[np.int64]:

@@ -39,6 +39,7 @@ from probestore.store.records import Slot, StoredResult
 # The dimensions in which two results at one place may differ.
 FREE_DIMENSIONS = (MODEL.name, LAYER.name, POOLING.name)
 _USUAL_PROBE = "mlp"
+_RELATIVE_TO_PIVOT = ("information_parity", "token_ratio")
 
 
 def with_resamples(entries: Iterable[StoredResult]) -> list[StoredResult]:
@@ -82,6 +83,10 @@ def why_not_comparable(pair: ResultPair) -> str:
             f"{models} were scored on different text, labels or documents for {place}. "
             "Run both again on the same files."
         )
+    # A score such as information parity is relative to a pivot language, which likelihood's keys do not hold.
+    pivots = set().union(*(member.values("pivot") for member in (*pair.first.members, *pair.second.members)))
+    if len(pivots) > 1 and metric in _RELATIVE_TO_PIVOT:
+        return f"{metric} is against different pivots ({join_names(sorted(pivots))}). Run both with one --pivot."
     return ""
 
 

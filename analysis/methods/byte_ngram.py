@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from probestore.common.slicing import slice_by_size
+
 ORDER = 6  # Each byte is predicted from the five before it.
 DISCOUNT = 0.75
 MAX_TRAIN_BYTES = 4_000_000  # More training text is thinned evenly to about this, which bounds the memory.
 _START = 256  # Stands for each place before a text's first byte.
 _BITS_PER_SYMBOL = 9  # Enough for the bytes and `_START`.
-_TEXTS_AT_ONCE = 2000
+_CHARACTERS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class ByteNgram:
     def __init__(self, texts: Sequence[str]) -> None:
         total_bytes = sum(len(text.encode()) for text in texts)
         stride = max(1, -(-total_bytes // MAX_TRAIN_BYTES))
-        ngrams, _ = _list_ngrams(texts[::stride])
+        kept = texts[::stride]
+        parts = [np.zeros(0, np.int64)]
+        for rows in slice_by_size(list(map(len, kept)), _CHARACTERS_AT_ONCE):
+            parts.append(_list_ngrams(kept[rows])[0])
+        ngrams = np.concatenate(parts)
         self._levels: list[_Level] = []
         for length in range(ORDER, 0, -1) if len(ngrams) else ():
             self._levels.insert(0, _Level.count(ngrams, length))
@@ -65,12 +71,12 @@ class ByteNgram:
     def measure_bits(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Return the bits of each text. As for a neural model, its end is not predicted."""
         bits = np.zeros(len(texts))
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            ngrams, text_of_byte = _list_ngrams(texts[start : start + _TEXTS_AT_ONCE])
+        for rows in slice_by_size(list(map(len, texts)), _CHARACTERS_AT_ONCE):
+            ngrams, text_of_byte = _list_ngrams(texts[rows])
             probabilities = np.full(len(ngrams), 1 / 256)
             for level in self._levels:
                 probabilities = level.interpolate(ngrams, probabilities)
-            np.add.at(bits, start + text_of_byte, -np.log2(probabilities))
+            np.add.at(bits, rows.start + text_of_byte, -np.log2(probabilities))
         return bits
 
 

@@ -255,7 +255,7 @@ class ModelGroup(TypedDict, total=False):
         str | None,
         Declared(
             kinds.one_of("auto", "fp32", "bf16", "fp16"),
-            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample.",
+            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample, and fp32 for likelihood.",
             commands=RUN_MODELS,
             default="auto",
         ),

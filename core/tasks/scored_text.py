@@ -20,6 +20,9 @@ MASKED = "masked"
 # The cost of a byte that a tokenizer hides from its model: that of a guess among all 256.
 BITS_PER_HIDDEN_BYTE = 8
 
+# By model and language, the columns that stand beside the scores, such as whether the model was trained on it.
+ModelFacts = dict[tuple[str, str], dict[str, str]]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoredText:
@@ -40,8 +43,6 @@ class ScoredText:
         The same split of the pivot language, if that holds translations of this one. The pivot's own is None.
     is_pivot
         Whether this is the pivot of others.
-    is_requested
-        False for a pivot that is only scored for the sake of the languages that the user named.
     categories
         The columns by which minimal pairs are broken down.
     credit
@@ -57,7 +58,6 @@ class ScoredText:
     train: Sequence[str] | None
     pivot: "ScoredText | None" = None
     is_pivot: bool = False
-    is_requested: bool = True
     categories: Sequence[str] = ()
     credit: str = ""
     warnings: Sequence[ScoreWarning] = ()

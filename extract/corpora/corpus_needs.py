@@ -92,13 +92,10 @@ def find_needs_for_scoring(study: Study, settings: CorpusSettings) -> CorpusNeed
     """
     analyses = study.analyses(settings)
     tasks = study.needed_tasks(analyses)
-    names_columns = bool(settings.text_column or settings.columns)
     names_minimal_pairs = any(analysis.name == MINIMAL_PAIRS for analysis in analyses)
     request = _build_request(settings, tasks, label_free_units=[]) if tasks else ReadRequest(settings)
     return CorpusNeeds(
-        request=replace(
-            request, scores_text=True, has_minimal_pairs=names_minimal_pairs or (names_columns and not tasks)
-        ),
+        request=replace(request, scores_text=True, has_minimal_pairs=names_minimal_pairs),
         tasks=tasks or study.default_tasks(),
         are_tasks_required=bool(tasks),
         label_free_units=["sentence"],

@@ -173,7 +173,7 @@ class FolderReader:
         languages = file_names.infer_languages(files)
         for file in files:
             self._accounted_for.update(file.list_all_paths())
-        if self._are_sets_of_minimal_pairs(files, languages):
+        if self._are_parts_of_one_text(files, languages):
             yield self._join_files(files, languages, split)
             return
         for chosen in self._choose_languages(list(dict.fromkeys(languages))):
@@ -181,23 +181,29 @@ class FolderReader:
                 if language == chosen:
                     yield from self._read_file(file, language, split)
 
-    def _are_sets_of_minimal_pairs(self, files: Sequence[DataFile], names: Sequence[str]) -> bool:
-        """Return whether files hold one language's minimal pairs, with a file for each phenomenon, as BLiMP's do."""
-        if not self._request.scores_text or all(map(names_a_language, names)):
+    def _are_parts_of_one_text(self, files: Sequence[DataFile], names: Sequence[str]) -> bool:
+        """Return whether files are one language's documents, or its sets of minimal pairs, for a model to score."""
+        if not self._request.scores_text or any(map(names_a_language, names)):
             return False
+        languages = self._settings.languages
+        if len(languages) == 1 and names_a_language(languages[0]):
+            return True
         return self._read_file(files[0], UNKNOWN_LANGUAGE, split=None)[0].parsed.has_minimal_pairs
 
     def _join_files(self, files: Sequence[DataFile], names: Sequence[str], split: str | None) -> Piece:
-        """Read files of minimal pairs as one table, whose column `file` has the name of each row's file."""
+        """Read files as one table. Each row gets its file's name: as `file` for minimal pairs, else as `document`."""
         folder = files[0].paths[0].parent
         parsed_by_path = {}
         for file, name in zip(files, names, strict=True):
             parsed = read_data_file(file, UNKNOWN_LANGUAGE, split, self._request).parsed
-            if not parsed.has_minimal_pairs:
-                raise ProbestoreError(
-                    f"{file.paths[0]} holds no minimal pairs, unlike {files[0].name}. Move it, or give --data a glob."
-                )
-            parsed_by_path[file.paths[0]] = replace(parsed, sentences=parsed.sentences.assign(file=name))
+            column = "file" if parsed.has_minimal_pairs else "document"
+            sentences = parsed.sentences if column in parsed.sentences else parsed.sentences.assign(**{column: name})
+            parsed_by_path[file.paths[0]] = replace(parsed, sentences=sentences)
+        layouts = {(parsed.has_minimal_pairs, parsed.is_plain_text) for parsed in parsed_by_path.values()}
+        if len(layouts) > 1:
+            raise ProbestoreError(
+                f"The files of {folder} mix plain text, tables or minimal pairs. Give --data a glob for one kind."
+            )
         paths = tuple(parsed_by_path)
         language = infer_language(folder, self._settings)
         return Piece(str(folder), _join_file_names(paths), language, split, join_shards(parsed_by_path), paths)

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import compress, permutations
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +81,7 @@ def align_plain_texts(pieces: Sequence[Piece], must_align: bool = True) -> Itera
 
     A plain-text file has a sentence on each line, and no labels. Those of one split are taken to be translations of
     each other, line by line, so their lines share ids. Files of unequal length are an error if they `must_align`, and
-    otherwise get no ids.
+    otherwise only those of the commonest length get ids.
     """
     plain_texts_by_split: dict[str | None, list[Piece]] = {}
     for piece in pieces:
@@ -97,8 +97,12 @@ def align_plain_texts(pieces: Sequence[Piece], must_align: bool = True) -> Itera
         counts = join_names(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
         if must_align:
             raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
-        say(f"The files are not read as translations, since their numbers of lines differ: {counts}.")
-        yield from map(_drop_blank_lines, files)
+        say(f"Only files of equal length are read as translations, and {counts} lines.")
+        usual_count, file_count = Counter(len(file.parsed.sentences) for file in files).most_common(1)[0]
+        is_aligned = [file_count > 1 and len(file.parsed.sentences) == usual_count for file in files]
+        if any(is_aligned):
+            yield from _number_lines(list(compress(files, is_aligned)), id_prefix=split or "line")
+        yield from (_drop_blank_lines(file) for file, aligned in zip(files, is_aligned, strict=True) if not aligned)
 
 
 def _find_filled_lines(file: Piece) -> NDArray[np.bool_]:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
-from probestore.common.messages import quietly, say, warn
+from probestore.common.messages import quietly, say
+from probestore.common.translations import match_translations
 from probestore.core.resources.language_codes import language_name, resolve_language
 from probestore.core.settings.study import Study
-from probestore.core.tasks.translations import match_translations
 from probestore.extract.corpora.corpus_needs import CorpusNeeds
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpus
 
@@ -33,7 +33,7 @@ class CorpusWithPivot:
 
 
 def load_with_pivot(study: Study, needs: CorpusNeeds, pivot: str, unavailable: Unavailable) -> CorpusWithPivot:
-    """Load one corpus, and also its pivot if it has translations. Raise if it lacks a pivot that the user named."""
+    """Load one corpus, and also its pivot if it has translations. Raise if a pivot that is needed is missing."""
     splits = load_corpus(study, needs, unavailable)
     languages = list(dict.fromkeys(split.language for split in splits))
     with_ids = [split for split in splits if "id" in split.table and not split.has_minimal_pairs]
@@ -45,7 +45,8 @@ def load_with_pivot(study: Study, needs: CorpusNeeds, pivot: str, unavailable: U
     pivot_splits = _select_language(splits, pivot)
     if not pivot_splits:
         missing = f"{with_ids[0].corpus} has no {language_name(pivot)}"
-        if "pivot" in study.given():
+        # A study's pivot may be meant for another of its corpora, or for another command.
+        if "pivot" in study.given() and needs.request.scores_text and len(study.chosen_corpora()) == 1:
             raise ProbestoreError(f"{missing} to be the pivot. Give --pivot another language, or leave it out.")
         if any(_are_translations(with_ids[0], other) for other in with_ids if other.language != languages[0]):
             say(f"{missing}. To compare its languages, give --pivot one of: {join_names(languages)}.")
@@ -77,7 +78,7 @@ def _reload_with(study: Study, needs: CorpusNeeds, languages: Sequence[str], piv
     except ProbestoreError as error:
         problem = str(error)
     if problem:
-        warn(f"No language of {settings.name} is set beside {language_name(pivot)}, which cannot be read: {problem}")
+        say(f"No language of {settings.name} is set beside {language_name(pivot)}, which cannot be read: {problem}")
     return splits
 
 

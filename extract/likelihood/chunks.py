@@ -4,11 +4,10 @@ An interrupted run thus loses one chunk at most, and the memory for tokens does 
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
-import numpy as np
 import pandas as pd
 
+from probestore.common.slicing import slice_by_size
 from probestore.core.tasks.scored_text import ScoredText
 from probestore.extract.jobs.blocks import make_block
 from probestore.extract.models.encoder import Block
@@ -49,8 +48,5 @@ class Chunk:
 
 def divide_into_chunks(text: ScoredText, characters: int) -> list[Chunk]:
     """Return chunks of about so many characters. No sentence, and no pair, is divided."""
-    lengths = sum(text.sentences[name].str.len().to_numpy() for name in ("text", SECOND_TEXT) if name in text.sentences)
-    ends = np.concatenate([[0], np.cumsum(lengths)])
-    _, starts = np.unique(ends[:-1] // characters, return_index=True)
-    edges = [*starts.tolist(), len(text.sentences)]
-    return [Chunk(text, slice(start, stop), int(ends[stop] - ends[start])) for start, stop in pairwise(edges)]
+    lengths = text.sentences.filter(["text", SECOND_TEXT]).map(len).sum(axis=1).to_numpy()
+    return [Chunk(text, rows, int(lengths[rows].sum())) for rows in slice_by_size(lengths, characters)]

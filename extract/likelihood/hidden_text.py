@@ -40,7 +40,8 @@ def find_hidden_text(tokenised: TokenisedTexts) -> HiddenText:
             continue
         is_unknown = np.zeros(len(text.text), bool)
         for token in tokens:
-            is_unknown[_locate_token(tokenised, token)] = True
+            span = _locate_token(tokenised, token)
+            is_unknown[span] = text.text[span].strip() != subwords.tokenizer.unk_token  # Spelt out, it hides nothing.
         # A part is a word, or a multiword token, whose bytes then go to its first word.
         parts = np.searchsorted(text.ends, np.arange(len(text.text)), "right").clip(max=len(text.parts) - 1)
         words = alignment.word_edges[number] + np.searchsorted(text.part_of_word, parts)

@@ -19,7 +19,14 @@ from probestore.common.errors import ProbestoreError, raise_failures
 from probestore.common.messages import progress
 from probestore.core.resources.models import training_facts
 from probestore.core.settings.study import Study
-from probestore.core.tasks.scored_text import BITS_PER_HIDDEN_BYTE, CAUSAL, MASKED, MINIMAL_PAIRS, ScoredText
+from probestore.core.tasks.scored_text import (
+    BITS_PER_HIDDEN_BYTE,
+    CAUSAL,
+    MASKED,
+    MINIMAL_PAIRS,
+    ModelFacts,
+    ScoredText,
+)
 from probestore.extract.jobs.blocks import sentence_texts
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
 from probestore.extract.likelihood.chunks import Chunk, divide_into_chunks
@@ -59,6 +66,8 @@ class Likelihood(ModelCommand[_LikelihoodStep]):
     ----------
     texts
         What is scored, with each pivot before its translations.
+    facts
+        What is known of each model's training. `plan` fills it in.
     """
 
     name = "likelihood"
@@ -66,6 +75,7 @@ class Likelihood(ModelCommand[_LikelihoodStep]):
     def __init__(self, study: Study, repository: Repository, recipes: Mapping[str, Recipe], pivot: str) -> None:
         super().__init__(study, repository)
         self._recipes = recipes
+        self.facts: ModelFacts = {}
         self.texts, self.failures = read_texts(study, pivot)
         if not self.texts:
             raise_failures(self.failures, "There is no text to score:")
@@ -88,6 +98,7 @@ class Likelihood(ModelCommand[_LikelihoodStep]):
 
         steps = []
         for text in self.texts:
+            self.facts[model.name, text.language] = training_facts(source.model.training, text.language)
             tokens = tokenizing.choose_tokens(sentence_texts(text.sentences, "sentence"), text.language)
             results = []
             chunk_by_address = {}
@@ -125,7 +136,6 @@ class Likelihood(ModelCommand[_LikelihoodStep]):
                 hidden = find_hidden_text(tokenised)
                 notes = SurprisalNotes(
                     credit=text.credit,
-                    facts=training_facts(step.source.model.training, text.language),
                     scoring=step.scoring,
                     precision=model.network.precision,
                     window=step.subwords.max_text_tokens,

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError
+from probestore.common.messages import say
 from probestore.common.spellings import find_column
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
@@ -76,9 +77,9 @@ def _link_translations(corpus: CorpusWithPivot) -> Iterator[ScoredText]:
         text = _build_text(split, corpus.splits)
         translations = corpus.find_translations(split)
         if translations and split.name not in pivots:
-            is_requested = any(other is translations for other in corpus.splits)
-            pivot = _build_text(translations, corpus.pivot_splits)
-            pivots[split.name] = replace(pivot, is_pivot=True, is_requested=is_requested)
+            pivots[split.name] = replace(_build_text(translations, corpus.pivot_splits), is_pivot=True)
+            if all(other.language != translations.language for other in corpus.splits):
+                say(f"{split.corpus} {translations.language} {split.name} is scored too, as the pivot.")
         texts.append(replace(text, pivot=pivots[split.name]) if translations else text)
     yield from pivots.values()
     pivot_keys = {pivot.key for pivot in pivots.values()}
@@ -149,6 +150,6 @@ def _list_categories(pairs: pd.DataFrame, settings: CorpusSettings) -> list[str]
     names = [stored_label_name(settings.label_column or ""), *_CATEGORY_NAMES]
     categories = [find_column(columns, name) for name in names]
     for column in columns:
-        if 1 < pairs[column].nunique() <= min(_MOST_CATEGORIES, len(pairs) / 2):
+        if 1 < pairs[column].replace("", None).nunique() <= min(_MOST_CATEGORIES, len(pairs) / 2):
             categories.append(column)
     return [column for column in dict.fromkeys(categories) if column]

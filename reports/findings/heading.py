@@ -30,7 +30,8 @@ def title(analyses: Sequence[ViewInputs]) -> str:
     if not languages:
         return who
     where = _names_or_count(languages, "language", _MOST_LANGUAGES_IN_A_TITLE)
-    return f"{who} in {where}, layer by layer"
+    has_layers = any("layer" in shown.best for shown in analyses)
+    return f"{who} in {where}, layer by layer" if has_layers else f"{who} in {where}"
 
 
 def what_was_run(analyses: Sequence[ViewInputs]) -> dict[str, str]:

@@ -193,9 +193,11 @@ def _describe_baseline_tests(board: Leaderboard) -> Iterator[str]:
     baseline = lower_first_word(label_for(board.tests["against"].iloc[0], board.declaration))
     tests = board.with_names(board.tests.dropna(subset="p_holm"))
     is_significant = tests["p_holm"] < SIGNIFICANCE_LEVEL
+    is_a_loss = board.declaration.metric(board.metric).lower_is_better
+    above, below = ("worse than", "better than") if is_a_loss else ("above", "below")
     significant = {
-        "above": tests[is_significant & (tests["difference"] > 0)],
-        "below": tests[is_significant & (tests["difference"] < 0)],
+        above: tests[is_significant & (tests["difference"] > 0)],
+        below: tests[is_significant & (tests["difference"] < 0)],
     }
     for relation, rows in significant.items():
         if len(rows):

@@ -5,10 +5,11 @@ given only where both languages have the very same sentences. `probestore audit`
 """
 
 from collections.abc import Sequence
-from functools import cache
+
+import pandas as pd
 
 from probestore.common.errors import ProbestoreError
-from probestore.store.items import Items
+from probestore.common.translations import match_translations, seem_unrelated
 from probestore.store.repository import Repository
 from probestore.store.vectors.groups import Group, PassKey
 
@@ -19,14 +20,6 @@ def measure_token_ratios(
     repository: Repository, groups: Sequence[Group]
 ) -> dict[PassKey, dict[str, tuple[float, int]]]:
     """Return the figure, as (value, sentences), for each group of sentences that has translations in English."""
-
-    @cache
-    def read_ids(items: Items) -> list[str]:
-        """Return a split's ids, sorted, or none unless each sentence has its own."""
-        if "id" not in items.read_metadata(repository.path).fingerprints:
-            return []
-        ids = items.read_columns(repository.path, ["id"])["id"]
-        return sorted(ids) if ids.is_unique and (ids != "").all() else []
 
     groups_by_text: dict[tuple[str, str, str], dict[str, Group]] = {}
     for group in groups:
@@ -39,8 +32,23 @@ def measure_token_ratios(
             pivot = by_language[repository.resolve("language", _PIVOT, list(by_language))]
         except ProbestoreError:  # The corpus has no English, or several kinds of it.
             continue
-        pivot_ids = read_ids(pivot.items)
-        parallel = [group for group in by_language.values() if pivot_ids and read_ids(group.items) == pivot_ids]
-        for group in parallel if len(parallel) > 1 else ():
+        pivot_sentences = _read_sentences(repository, pivot)
+        others = [group for group in by_language.values() if group is not pivot]
+        parallel = [
+            group for group in others if _have_same_sentences(_read_sentences(repository, group), pivot_sentences)
+        ]
+        for group in [pivot, *parallel] if parallel else ():
             figures[group.pass_key] = {"token_ratio": (group.counts["subwords"] / pivot.counts["subwords"], group.rows)}
     return figures
+
+
+def _read_sentences(repository: Repository, group: Group) -> pd.DataFrame:
+    """Return a group's `id` and `text`, or an empty table if it has no ids."""
+    if "id" not in group.items.read_metadata(repository.path).fingerprints:
+        return pd.DataFrame()
+    return group.items.read_columns(repository.path, ["id", "text"])
+
+
+def _have_same_sentences(sentences: pd.DataFrame, others: pd.DataFrame) -> bool:
+    rows, _ = match_translations(sentences, others)
+    return 0 < len(rows) == len(sentences) == len(others) and not seem_unrelated(sentences, others)

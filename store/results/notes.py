@@ -85,7 +85,6 @@ class LossNotes(Notes):
 class SurprisalNotes(Notes):
     """The notes of the bits that a language model gave one chunk of a text."""
 
-    facts: dict[str, str]  # Columns that describe the model.
     scoring: str  # "causal" or "masked".
     precision: str  # The floating-point type that the model ran in.
     window: int  # The most tokens of text in one input.

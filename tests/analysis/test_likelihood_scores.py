@@ -83,20 +83,28 @@ def test_parity_matches_translations_by_id_and_reads_a_pivot_that_was_not_named(
     swahili[3] = ""
     write(Path("news/eng.txt"), "\n".join(english)), write(Path("news/swa.txt"), "\n".join(swahili))
     rows = api.likelihood(model=tiny("gpt2"), data="news", language="swa")
-    assert set(rows["language"]) == {"swa"} and "translations" not in "".join(rows["warning"])
+    assert set(rows["pivot"]) == {"eng"} and "translations" not in "".join(rows["warning"])
+    api.copy(to="copy", language="swa")
+    assert api.results("likelihood", store="copy").equals(api.results("likelihood", language="swa"))
 
-    both = api.likelihood(model=tiny("gpt2"), data="news")
     pairs = table("sentences", language="swa").merge(table("sentences", language="eng"), on="id")
     assert pairs["text_y"].tolist() == english[:3] + english[4:]
-    assert value(rows, "information_parity") == pytest.approx((pairs["bits_y"] / pairs["bits_x"]).mean())
+    assert value(rows, "information_parity", language="swa") == pytest.approx(
+        (pairs["bits_y"] / pairs["bits_x"]).mean()
+    )
     ratio = pairs["tokens_x"].sum() / pairs["tokens_y"].sum()
-    assert value(rows, "token_ratio") == pytest.approx(ratio)
-    assert value(both, "information_parity", language="eng") == 1
+    assert value(rows, "token_ratio", language="swa") == pytest.approx(ratio)
+    assert value(rows, "information_parity", language="eng") == 1
     assert value(api.audit(model=tiny("gpt2"), data="news", language="swa"), "token_ratio") == pytest.approx(ratio)
     turned = api.audit(model=tiny("gpt2"), data="news", pivot="Swahili")
     assert value(turned, "token_ratio", language="eng") == pytest.approx(1 / ratio)
     with pytest.raises(ProbestoreError, match="has no French to be the pivot"):
         api.likelihood(model=tiny("gpt2"), data="news", pivot="fra")
+    assert "token_ratio" not in set(api.audit(model=tiny("gpt2"), data="news", pivot="fra")["metric"])
+    write(Path("news/fra.txt"), "\n".join(english))
+    api.likelihood(model=tiny("llama"), data="news", language="swa", pivot="fra")
+    with pytest.raises(ProbestoreError, match="against different pivots"):
+        api.compare("likelihood", ["gpt2", "llama"], metric="information_parity", language="swa")
 
 
 def test_unrelated_files_get_no_parity_or_a_warning_on_it(tiny):
@@ -106,8 +114,30 @@ def test_unrelated_files_get_no_parity_or_a_warning_on_it(tiny):
     rows = api.likelihood(model=tiny("gpt2"), data="raw").set_index(["language", "metric"])["warning"]
     assert "may be no translations" in rows["swa", "information_parity"]
     assert "translations" not in rows["swa", "bits_per_byte"]
-    write(Path("raw/swa.txt"), "\n".join(lines[101:]))
-    assert "information_parity" not in set(api.likelihood(model=tiny("gpt2"), data="raw")["metric"])
+    assert "token_ratio" not in set(api.audit(model=tiny("gpt2"), data="raw")["metric"])
+    write(Path("raw/hau.txt"), "\n".join(lines[101:]))
+    rows = api.likelihood(model=tiny("gpt2"), data="raw")
+    assert set(rows.query("metric == 'information_parity'")["language"]) == {"eng", "swa"} < set(rows["language"])
+
+
+def test_a_folder_of_documents_is_one_language(tiny):
+    texts = [f"{'Na ' * number}{text}" for number, text in enumerate(GOOD)]
+    for number in range(6):
+        write(Path("docs", f"article{number}.txt"), "\n\n".join(texts[2 * number : 2 * number + 2]))
+    api.likelihood(model=tiny("gpt2"), data="docs", language="swa")
+    sentences = table("sentences", language="swa")
+    assert sentences["text"].tolist() == texts
+    assert sentences["ngram_bits"][3] == pytest.approx(ngram_bits(texts[:2] + texts[4:], texts[3]))
+
+
+def test_scores_follow_the_models_languages_and_say_when_their_ngrams_differ(tiny, caplog):
+    given = {"language": "eng", "max_test_sentences": 6}
+    assert set(api.likelihood(model=tiny("gpt2"), trained_on="eng", **given)["coverage"]) == {"seen"}
+    assert set(api.likelihood(model=tiny("gpt2"), trained_on="swa", **given)["coverage"]) == {"unseen"}
+    api.likelihood(model=tiny("llama"), max_train_sentences=5, **given)
+    assert "its training text (5 sentences) differs" in api.results("likelihood")["warning"].iloc[-1]
+    invoke("info")
+    assert "It also holds likelihood, for gpt2, llama on sample" in caplog.text
 
 
 def test_words_join_with_predictions_and_a_sample_hides_no_probe(store, tiny):
@@ -124,7 +154,7 @@ def test_words_join_with_predictions_and_a_sample_hides_no_probe(store, tiny):
     ]
     audited = api.audit(model=tiny("bert"), language="swa", split="test")
     stored = api.results("audit", model="bert", language="swa", split="test")
-    assert value(stored, "token_ratio") == value(audited, "token_ratio") != value(rows, "token_ratio")
+    assert value(stored, "token_ratio") == value(audited, "token_ratio") != value(rows, "token_ratio", language="swa")
 
 
 def test_minimal_pairs_count_strict_wins_overall_and_by_category(tiny):
@@ -160,6 +190,23 @@ def test_minimal_pairs_are_read_whole_under_their_usual_names(name, header, give
     assert set(rows["column"]) == {"", header.split(separator)[2]}
 
 
+def test_a_linguists_mark_does_not_give_the_bad_sentence_away(tiny):
+    marked = ["*" + PAIRS["bad"][0], "?? " + PAIRS["bad"][1], "The dog *wait here.", "#2 * 2"]
+    api.likelihood(model=tiny("gpt2"), data=pd.DataFrame({"good": [*GOOD[:3], "#1 * 2"], "bad": marked}))
+    assert table("pairs", "minimal-pairs")["bad"].tolist() == [*PAIRS["bad"][:3], "#2 * 2"]
+
+
+def test_other_tables_are_no_minimal_pairs(tiny):
+    labelled = pd.DataFrame({"text": GOOD, "acceptable": "yes", "unacceptable": "no"})
+    assert set(api.likelihood(model=tiny("gpt2"), data=labelled)["task"]) == {"likelihood"}
+    PAIRS[["good", "bad"]].to_csv("nli.tsv", sep="\t", header=False, index=False)
+    with pytest.raises(ProbestoreError, match="holds pairs of texts"):
+        api.likelihood(model=tiny("gpt2"), data="nli.tsv", columns="premise,hypothesis")
+    for name in ("swa", "hau", "other_pairs"):
+        write(Path("mixed", f"{name}.csv"), PAIRS.to_csv(index=False))
+    assert api.likelihood(model=tiny("gpt2"), data="mixed", language="swa")["n"][0] == 12
+
+
 def test_a_folder_of_phenomena_is_one_corpus_and_other_uses_of_pairs_name_their_remedy(tiny):
     for name, rows in PAIRS.groupby("phenomenon"):
         records = [{"sentence_good": row.good, "sentence_bad": row.bad} for row in rows.itertuples()]
@@ -180,8 +227,8 @@ def test_models_of_one_kind_are_tested_and_a_masked_one_never_meets_a_causal_one
     flags = [part for model in models for part in ("--model", model)]
     printed = invoke("likelihood", *flags, "--language", "swa", "--max-test-sentences", 8)
     assert "llama" in printed.partition("Paired tests")[2] and "masked" not in printed.partition("Paired tests")[2]
-    test = api.compare("likelihood", ["gpt2", "llama"])
-    bits = table("sentences").groupby("model")[["bits", "bytes"]].sum()
+    test = api.compare("likelihood", ["gpt2", "llama"], language="swa")
+    bits = table("sentences", language="swa").groupby("model")[["bits", "bytes"]].sum()
     assert test["difference"].item() == pytest.approx(
         (bits["bits"]["gpt2"] - bits["bits"]["llama"]) / bits["bytes"]["gpt2"]
     )
@@ -190,13 +237,17 @@ def test_models_of_one_kind_are_tested_and_a_masked_one_never_meets_a_causal_one
     tested = pd.read_csv(api.report().parent / "data/comparisons.csv")
     across_models = tested[tested["model"] != tested["other_model"]]
     assert {*across_models["model"], *across_models["other_model"]} == {"gpt2", "llama"}
+    assert "masked" not in set(tested["model"])  # It is not tested against the n-gram either.
 
 
 @pytest.mark.slow
 def test_run_scores_a_series_on_both_tasks_and_its_study_file_repeats_it():
     run_folder("run", [0, 10], architecture="gpt2")
     PAIRS.to_csv("eng.csv", index=False)
-    corpora = [{"data": "sample", "tasks": ["likelihood"]}, {"data": "eng.csv", "tasks": ["minimal-pairs"]}]
+    corpora = [
+        {"data": "sample", "languages": ["swa"], "tasks": ["likelihood"]},
+        {"data": "eng.csv", "tasks": ["minimal-pairs"]},
+    ]
     page = api.run(model="run", corpora=corpora)
     for heading in ("By training step", "Parity by language", "By category", "Kneser-Ney 6-gram"):
         assert heading in page.read_text("utf-8")

@@ -83,6 +83,14 @@ def test_an_unknown_token_is_charged_for_the_bytes_that_it_hides(kind, hidden):
     assert "unknown tokens hide" in api.results("likelihood")["warning"][0]
 
 
+def test_warnings_with_decimals_merge_into_a_range(caplog):
+    source = masked_model()
+    for language, text in {"swa": "na " * 18 + "yes ሰላ", "amh": "ሰላም na"}.items():
+        score(source, [text], language=language)
+    invoke("results", "--task", "likelihood")
+    assert "unknown tokens hide 9.4% to 75.0% of the bytes" in caplog.text
+
+
 def test_dropped_marks_and_letters_are_charged_and_named():
     steps = [normalizers.NFD(), normalizers.StripAccents(), normalizers.Lowercase(), normalizers.Replace("ƙ", "")]
     source = masked_model(normalizer=normalizers.Sequence(steps))

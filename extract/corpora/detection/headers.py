@@ -41,6 +41,7 @@ MINIMAL_PAIRS = (
     ("good", "bad"),
     ("grammatical", "ungrammatical"),
     ("acceptable", "unacceptable"),
+    ("correct", "incorrect"),
 )
 # Those of them that show a row to be a header. The others are ordinary words, and may be labels.
 MINIMAL_PAIR_HEADERS = tuple(name for name in chain(*MINIMAL_PAIRS) if "_" in name)
