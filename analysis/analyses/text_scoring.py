@@ -6,7 +6,7 @@ sentence or a document: what the intervals resample. The *pivot* is the language
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -160,16 +160,10 @@ class TextScoring(Analysis):
                 own_facts = facts[model, text.language]
                 # The pivot's chunks decide the address but are no inputs, so the scores stay whole without them, as in
                 # a copy of one language.
-                result = self.cell(
-                    key_of_scores,
-                    _list_addresses(own_chunks),
-                    _list_addresses(pivot_chunks),
-                    prepared.fingerprint,
-                    own_facts,
-                )
-                planned.append(
-                    Work((result,), partial(self._make_output, prepared, own_chunks, pivot_chunks, own_facts))
-                )
+                further = (_list_addresses(pivot_chunks), prepared.fingerprint, own_facts)
+                result = self.cell(key_of_scores, _list_addresses(own_chunks), *further)
+                compute = partial(self._make_output, prepared, own_chunks, pivot_chunks, own_facts)
+                planned.append(Work((result,), compute))
         return planned
 
     def _key_of_scores(self, chunk: StoredResult) -> Slot:
@@ -198,12 +192,11 @@ class TextScoring(Analysis):
             scored_on=fingerprint,
             documents=prepared.clusters.fingerprint,
             train=prepared.train_fingerprint,
+            train_items=len(text.train or ()),  # The n-gram's. `train_sentences` would be shown as the model's.
             recipe={"precision": first_notes.precision},
         )
         draws = resamples.as_tables({text.split: scored.estimates})
-        output = self.output(results[0], rows, notes, **scored.tables, **draws)
-        # Only the n-gram was trained, so the size of train is set afterwards, and is no column of the model's scores.
-        yield replace(output, notes=replace(output.notes, train_sentences=len(text.train or ()) or None))
+        yield self.output(results[0], rows, notes, **scored.tables, **draws)
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Yield sentences for the report's methods, on how the model and the n-gram scored the text."""
@@ -216,7 +209,7 @@ class TextScoring(Analysis):
         name = display_name(entry.lineage.series or entry.slot.model)
         yield f"{name} scored each text alone at {notes.precision} precision, {method}."
         yield f"Each byte that a tokenizer hid was charged {BITS_PER_HIDDEN_BYTE} bits."
-        fitted_on = "train" if entry.notes.train_sentences else f"the other {_FOLDS - 1} of {_FOLDS} folds"
+        fitted_on = "train" if entry.notes.train_items else f"the other {_FOLDS - 1} of {_FOLDS} folds"
         yield f"For {entry.slot.corpus}, the baseline is a Kneser-Ney {ORDER}-gram of bytes, fitted on {fitted_on}."
 
 

@@ -16,7 +16,13 @@ from probestore.common import globs
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import warn, warn_once
 from probestore.core.resources.known_corpora import CORPORA
-from probestore.core.resources.language_codes import UNKNOWN_LANGUAGE, iso_code, names_a_language, resolve_language
+from probestore.core.resources.language_codes import (
+    UNKNOWN_LANGUAGE,
+    iso_code,
+    names_a_language,
+    resolve_language,
+    variety_code,
+)
 from probestore.core.resources.names import SPLIT_NAMES, strip_compression
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.data_sets import read_data_set
@@ -187,7 +193,8 @@ class FolderReader:
             return False
         languages = self._settings.languages
         if len(languages) == 1 and names_a_language(languages[0]):
-            return True
+            # If only some names mention the language, as in `news_swa` and `news_hau`, the others are in another.
+            return len({_mentions_language(name, languages[0]) for name in names}) == 1
         return self._read_file(files[0], UNKNOWN_LANGUAGE, split=None)[0].parsed.has_minimal_pairs
 
     def _join_files(self, files: Sequence[DataFile], names: Sequence[str], split: str | None) -> Piece:
@@ -267,6 +274,10 @@ def infer_language(path: Path, settings: CorpusSettings) -> str:
         language = treebank["language_name"] or treebank["language_code"]
         return iso_code(language.replace("_", " ")) or name
     return UNKNOWN_LANGUAGE if _only_resembles_a_language(name) else name
+
+
+def _mentions_language(name: str, language: str) -> bool:
+    return any(variety_code(word) == variety_code(language) for word in re.findall(r"[^\W\d_]+", name))
 
 
 def _only_resembles_a_language(name: str) -> bool:

@@ -60,7 +60,8 @@ def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Fl
     train_language = declaration.source or "language"
     for peers in _group_by(entries, "of", "corpus", "label_column", "folds", "group", "split", train_language):
         for entry in _disagreeing(peers, lambda entry: entry.notes.train):
-            yield entry, score_warnings.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
+            size = entry.notes.train_sentences or entry.notes.train_items
+            yield entry, score_warnings.OTHER_TRAIN.of(sentences=size or "?")
         for entry in _disagreeing(peers, lambda entry: entry.notes.scored_on):
             yield entry, score_warnings.OTHER_TEST.of()
 

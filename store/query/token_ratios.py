@@ -20,7 +20,6 @@ def measure_token_ratios(
     repository: Repository, groups: Sequence[Group]
 ) -> dict[PassKey, dict[str, tuple[float, int]]]:
     """Return the figure, as (value, sentences), for each group of sentences that has translations in English."""
-
     groups_by_text: dict[tuple[str, str, str], dict[str, Group]] = {}
     for group in groups:
         if group.unit == "sentence" and group.counts.get("subwords"):
@@ -33,10 +32,10 @@ def measure_token_ratios(
         except ProbestoreError:  # The corpus has no English, or several kinds of it.
             continue
         pivot_sentences = _read_sentences(repository, pivot)
-        others = [group for group in by_language.values() if group is not pivot]
-        parallel = [
-            group for group in others if _have_same_sentences(_read_sentences(repository, group), pivot_sentences)
-        ]
+        parallel = []
+        for group in by_language.values():
+            if group is not pivot and _have_same_sentences(_read_sentences(repository, group), pivot_sentences):
+                parallel.append(group)
         for group in [pivot, *parallel] if parallel else ():
             figures[group.pass_key] = {"token_ratio": (group.counts["subwords"] / pivot.counts["subwords"], group.rows)}
     return figures

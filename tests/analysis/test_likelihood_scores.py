@@ -128,6 +128,9 @@ def test_a_folder_of_documents_is_one_language(tiny):
     sentences = table("sentences", language="swa")
     assert sentences["text"].tolist() == texts
     assert sentences["ngram_bits"][3] == pytest.approx(ngram_bits(texts[:2] + texts[4:], texts[3]))
+    write(Path("news/news_swahili.txt"), texts[0]), write(Path("news/news_hausa.txt"), texts[1])
+    with pytest.raises(ProbestoreError, match="There is no language 'swa' here"):
+        api.likelihood(model=tiny("gpt2"), data="news", language="swa")
 
 
 def test_scores_follow_the_models_languages_and_say_when_their_ngrams_differ(tiny, caplog):
