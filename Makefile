@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 COLAB_PYTHON ?= python3.13
 COLAB ?= .venv-colab
-PYTEST := pytest --numprocesses 2 --dist loadgroup
+# One more process than CI has cores, since many tests wait for a browser, a server or Dask.
+PYTEST := pytest --numprocesses 3 --dist loadgroup
 # UMAP's compiling takes longer than its work on the tests' data. That unoptimised code gets a cache of its own.
 TEST_VARIABLES := OMP_NUM_THREADS=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=$(CURDIR)/.venv/numba-for-tests
 

@@ -18,8 +18,7 @@ from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
 
 MODELS = {"causal": "HuggingFaceTB/SmolLM2-135M", "masked": MODEL}
-BATCH_SIZES = {"causal": (8, 32), "masked": (1,)}  # A masked model's one sentence is a batch of its masked copies.
-SMALL_MODEL = "EleutherAI/pythia-70m"  # For the memory, which a large model's own would hide.
+BATCH_SIZES = {"causal": (4, 8, 32), "masked": (1,)}  # A masked model's one sentence is a batch of its masked copies.
 CORPUS_SIZES = (1_000, 4_000, 16_000)
 
 
@@ -51,10 +50,21 @@ def beside_minicons(scoring: str, folder: Path) -> list[str]:
     ]
 
 
-def measure_memory(size: int, folder: Path) -> list[str]:
+def save_small_model(folder: Path) -> str:
+    """Save a random decoder of one layer. A large model's own memory would hide any growth."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODELS["causal"])
+    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_layer=1, n_embd=32, n_head=2)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def measure_memory(model: str, size: int, folder: Path) -> list[str]:
     swahili = read_swahili()
     # Each is numbered, since a repeated text would be run only once.
-    run = score(SMALL_MODEL, [f"{number}. {swahili[number % len(swahili)]}" for number in range(size)], folder)
+    run = score(model, [f"{number}. {swahili[number % len(swahili)]}" for number in range(size)], folder)
     return [f"{size:,}", f"{run.seconds:.0f} s", f"{run.peak_bytes / 1e9:.2f} GB"]
 
 
@@ -65,7 +75,8 @@ def main() -> None:
         header = ["Model", "probestore", "minicons", "Times as fast", "Largest gap in a sentence's bits"]
         print_table(header, [beside_minicons(scoring, Path(name, scoring)) for scoring in MODELS if scoring in parts])
         if "memory" in parts:
-            rows = [measure_memory(size, Path(name, str(size))) for size in CORPUS_SIZES]
+            small_model = save_small_model(Path(name, "small"))
+            rows = [measure_memory(small_model, size, Path(name, str(size))) for size in CORPUS_SIZES]
             print_table(["Sentences", "Time", "Peak memory"], rows)
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from probestore.extract.likelihood.inputs import Input, Inputs
 from probestore.extract.models.encoder import Advance, StartOver
+from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.tokenizers.alignment import Indices
@@ -35,6 +36,7 @@ def measure_bits(
                 for tokens, states in _run_layers(model, remaining):
                     bits[tokens] = model.compute_losses(states, ids[tokens]) / math.log(2)
                     advance(size * len(tokens) / inputs.prediction_count)
+    cpu_kernels.release_freed_memory()
     return bits[inputs.source_of_token]
 
 

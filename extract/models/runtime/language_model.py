@@ -31,6 +31,7 @@ from probestore.extract.models.tokenizers.subwords import Subwords
 
 _COPIES_OF_LOGITS = 3  # The logits, their log-probabilities, and a copy that some heads make to cap or scale them.
 _FLOAT32_BYTES = 4
+_MOST_HEAD_ROWS_ON_A_CPU = 128  # More logits than this get fresh memory each time, which is slow.
 _NO_HEAD_REMEDY = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
 
 
@@ -136,7 +137,8 @@ class LanguageModel:
     def head_rows(self) -> int:
         """How many rows the head takes at once. `round_bytes` is the memory allowed for results."""
         row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.meta_model.vocabulary_size
-        return max(1, self.budget.round_bytes // row_bytes)
+        rows = max(1, self.budget.round_bytes // row_bytes)
+        return min(rows, _MOST_HEAD_ROWS_ON_A_CPU) if self.device.type == "cpu" else rows
 
     def compute_losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
         """Return the loss in nats of predicting each target id from its row of `last_states` (target, dim)."""
