@@ -199,7 +199,7 @@ def likelihood(
     --------
     >>> from probestore import api
     >>> scores = api.likelihood(model="./gpt2", language="swa")
-    >>> scores["metric"].tolist()
+    >>> scores.loc[scores["language"] == "swa", "metric"].tolist()
     ['bits_per_byte', 'ngram_bits_per_byte', 'bits_per_sentence', 'information_parity', 'token_ratio']
     """
     with running("likelihood", study, settings, quiet, store, dry_run) as loaded_study:

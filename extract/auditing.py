@@ -16,9 +16,9 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, raise_failures
 from probestore.common.messages import progress, warn
-from probestore.common.translations import match_translations, seem_unrelated
 from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
+from probestore.core.tasks.translations import match_translations, seem_unrelated
 from probestore.declarations.declaration import Declaration
 from probestore.extract.corpora.corpus_needs import find_corpus_needs
 from probestore.extract.corpora.loading import Split, Unavailable, merge_repeated_splits

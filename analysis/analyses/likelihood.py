@@ -20,11 +20,11 @@ from probestore.analysis.analyses.text_scoring import (
     count_bytes,
 )
 from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
-from probestore.common.translations import match_translations, seem_unrelated
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.tasks import metrics
 from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.scored_text import LIKELIHOOD, MASKED, ScoredText
+from probestore.core.tasks.translations import match_translations, seem_unrelated
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, Dimension
 from probestore.declarations.score_warnings import CautionKind
@@ -115,7 +115,7 @@ class Likelihood(TextScoring):
             warnings.append(_BEHIND_NGRAM.of())
         if is_masked:
             warnings.append(_PSEUDO_LIKELIHOOD.of())
-        rows = tabulate_split(to_rows(estimates), text.split, warnings)
+        rows = tabulate_split(to_rows(estimates, pivot=""), text.split, warnings)
         if is_masked:  # The n-gram is causal. Losing to it says something, but beating it does not, so it gets no test.
             del estimates["ngram_bits_per_byte"]
 

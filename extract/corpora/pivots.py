@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import quietly, say
-from probestore.common.translations import match_translations
 from probestore.core.resources.language_codes import language_name, resolve_language
 from probestore.core.settings.study import Study
+from probestore.core.tasks.translations import match_translations
 from probestore.extract.corpora.corpus_needs import CorpusNeeds
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpus
 

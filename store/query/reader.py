@@ -21,7 +21,6 @@ from probestore.store import extraction_settings, set_aside
 from probestore.store.name_lookup import Where, has_condition
 from probestore.store.query import audit_rows, score_tables, vector_queries
 from probestore.store.query.best_layer import best_results
-from probestore.store.query.token_ratios import measure_token_ratios
 from probestore.store.repository import Repository
 from probestore.store.results.result import MIXED, SAMPLED, SCORES, StoredResult
 from probestore.store.vectors.groups import GroupKey, warn_of_outdated
@@ -517,10 +516,8 @@ class Reader:
         warn_of_outdated(group_by_pass.values())
         rows = []
         table_by_split = {}
-        token_ratios = measure_token_ratios(self._repository, list(group_by_pass.values()))
         for key, group in group_by_pass.items():
-            figures = audit_rows.token_figures(group.counts) | token_ratios.get(key, {})
-            rows += audit_rows.figure_rows(declaration.name, asdict(key), figures)
+            rows += audit_rows.figure_rows(declaration.name, asdict(key), audit_rows.token_figures(group.counts))
             table_by_split[group.corpus, group.language, group.split, group.table_unit] = group.items
         for table in table_by_split.values():
             columns = {"corpus": table.corpus, "language": table.language, "split": table.split, "unit": table.unit}

@@ -147,7 +147,7 @@ def test_words_join_with_predictions_and_a_sample_hides_no_probe(store, tiny):
     before = api.results("pos")
     api.likelihood(model=tiny("gpt2"), language="swa", max_test_sentences=5)
     pd.testing.assert_frame_equal(api.results("pos"), before)
-    rows = api.likelihood(model=tiny("gpt2"), language="swa")
+    api.likelihood(model=tiny("gpt2"), language="swa")
     found = {}
     exec(blocks(REPOSITORY / "docs/likelihood.md", "python")[0], found)
     assert len(found["both"]) == len(found["predictions"]) > 0
@@ -155,9 +155,6 @@ def test_words_join_with_predictions_and_a_sample_hides_no_probe(store, tiny):
     assert found["surprisal"][["sentence", "text"]].to_numpy().T.tolist() == [
         words[name].to_numpy().tolist() for name in ("sentence", "text")
     ]
-    audited = api.audit(model=tiny("bert"), language="swa", split="test")
-    stored = api.results("audit", model="bert", language="swa", split="test")
-    assert value(stored, "token_ratio") == value(audited, "token_ratio") != value(rows, "token_ratio", language="swa")
 
 
 def test_minimal_pairs_count_strict_wins_overall_and_by_category(tiny):

@@ -1,8 +1,8 @@
 """Decide what the rows of a table with named columns are, and hand them to the parser for that kind.
 
 A row may hold a text or a pair of texts (`text_rows.py`), a list of words or a single word (`word_tables.py`), a text
-with one target word (`target_tables.py`), a minimal pair (`minimal_pairs.py`), or one sentence in several languages.
-Throughout, `origin` is the file or data set to name in messages.
+with one target word (`target_tables.py`), a minimal pair (`minimal_pair_tables.py`), or one sentence in several
+languages. Throughout, `origin` is the file or data set to name in messages.
 
 `request` has the user's settings. `request.unit` is "word" or "sentence" if the command needs vectors for only one of
 the two. `table.block_starts` marks the first row, and each row after an empty one.
@@ -21,7 +21,7 @@ from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE, hol
 from probestore.extract.corpora.detection.target_words import split_words
 from probestore.extract.corpora.objects import find_fields, flatten_objects, holds_nested_values
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
-from probestore.extract.corpora.readers.minimal_pairs import find_minimal_pair_columns, parse_minimal_pairs
+from probestore.extract.corpora.readers.minimal_pair_tables import find_minimal_pair_columns, parse_minimal_pairs
 from probestore.extract.corpora.readers.target_tables import find_target_roles, parse_target_rows, warn_of_unused_target
 from probestore.extract.corpora.readers.text_rows import parse_text_rows
 from probestore.extract.corpora.readers.word_tables import parse_word_lists, parse_word_rows
