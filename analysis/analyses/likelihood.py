@@ -129,15 +129,15 @@ class Likelihood(TextScoring):
         if against_pivot:
             pivot_rows = tabulate_split(to_rows(against_pivot), text.split, warnings)
             rows = pd.concat([rows, pivot_rows]).assign(pivot=(text.pivot or text).language)
-        return Scored(rows, estimates | against_pivot, _make_tables(prepared, bits))
+        return Scored(rows, estimates | against_pivot, _make_tables(prepared, bits, sizes))
 
 
-def _make_tables(prepared: PreparedText, bits: StoredBits) -> dict[str, pd.DataFrame]:
-    """Return the tables `words` and `sentences`, for users' own analyses."""
+def _make_tables(prepared: PreparedText, bits: StoredBits, sizes: ArrayLike) -> dict[str, pd.DataFrame]:
+    """Return the tables `words` and `sentences`, for users' own analyses. `sizes` has each sentence's bytes."""
     words = bits.read("words")
     words.insert(0, "row", np.arange(len(words)))
     sentences = prepared.text.sentences.filter(["sentence", "id", "text"]).merge(bits.sentences, on="sentence")
-    sentences = sentences.assign(bytes=count_bytes(sentences["text"]), ngram_bits=prepared.ngram_bits["text"])
+    sentences = sentences.assign(bytes=sizes, ngram_bits=prepared.ngram_bits["text"])
     return {"words": words, "sentences": sentences}
 
 

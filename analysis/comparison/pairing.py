@@ -84,9 +84,12 @@ def why_not_comparable(pair: ResultPair) -> str:
             "Run both again on the same files."
         )
     # A score such as information parity is relative to a pivot language, which likelihood's keys do not hold.
-    pivots = set().union(*(member.values("pivot") for member in (*pair.first.members, *pair.second.members)))
-    if len(pivots) > 1 and metric in _RELATIVE_TO_PIVOT:
-        return f"{metric} is against different pivots ({join_names(sorted(pivots))}). Run both with one --pivot."
+    if metric in _RELATIVE_TO_PIVOT:
+        pivots = set()
+        for member in (*pair.first.members, *pair.second.members):
+            pivots |= member.values("pivot")
+        if len(pivots) > 1:
+            return f"{metric} is against different pivots ({join_names(sorted(pivots))}). Run both with one --pivot."
     return ""
 
 
