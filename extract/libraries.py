@@ -56,13 +56,19 @@ def forbid_hub_kernels() -> None:
     """
     set_default_variable("USE_HUB_KERNELS", "0")
     from transformers.integrations import hub_kernels
-    from transformers.utils import ENV_VARS_TRUE_VALUES
 
-    if os.environ["USE_HUB_KERNELS"].upper() not in ENV_VARS_TRUE_VALUES:
+    if not allows_hub_kernels():
         # RWKV and some quantisers download their kernels whatever that variable says.
         patch = mock.patch.object(hub_kernels, "get_kernel_hub", _refuse_kernel, create=True)
         patch.start()
         when_call_ends(patch.stop)
+
+
+def allows_hub_kernels() -> bool:
+    """Return whether the user has asked for kernels from the hub."""
+    from transformers.utils import ENV_VARS_TRUE_VALUES
+
+    return os.environ.get("USE_HUB_KERNELS", "").upper() in ENV_VARS_TRUE_VALUES
 
 
 def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:

@@ -1,15 +1,25 @@
 """Families of models, as tiny ones, against plain transformers on one sentence at a time."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from families import CANINE, FAMILIES, SENTENCES, assert_close, mean_states, plain, save, stored_means
+from families import (
+    CANINE,
+    FAMILIES,
+    FP8,
+    SENTENCES,
+    as_fp8,
+    assert_close,
+    edit_checkpoint,
+    mean_states,
+    plain,
+    save,
+    stored_means,
+)
 from made import write
-from safetensors.torch import load_file, save_file
 
 from probestore import ProbestoreError, api
 
@@ -69,25 +79,6 @@ def test_experts_are_narrowed_and_norms_are_not(monkeypatch):
     stored_means(source, precision="bf16")
     assert {dtype for name, dtype in seen.items() if "experts" in name} == {torch.bfloat16}
     assert {dtype for name, dtype in seen.items() if "norm" in name} == {torch.float32}
-
-
-def edit_checkpoint(source, weights=lambda found: {}, **settings):
-    file, config = Path(source, "model.safetensors"), Path(source, "config.json")
-    found = {name: tensor.clone() for name, tensor in load_file(file).items()}
-    save_file(found | weights(found), file)
-    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
-    return source
-
-
-def as_fp8(found):
-    changed = {}
-    for name in (name for name in found if name.endswith("proj.weight")):
-        scale = found[name].abs().max() / 448
-        changed |= {name: (found[name] / scale).to(torch.float8_e4m3fn), f"{name}_scale_inv": scale.view(1, 1)}
-    return changed
-
-
-FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [32, 32]}
 
 
 def test_a_quantised_checkpoint_keeps_its_scales():

@@ -212,7 +212,7 @@ def test_layers_are_streamed_from_the_host(family, reads, monkeypatch):
         return replace(placed, device_map={path: "cpu" if path in on_host else gpu for path in placed.device_map})
 
     monkeypatch.setattr(placement, "plan_placement", as_for_a_gpu)
-    assert_close(*stored_means(source, max_memory="90kB"), mean_states(plain(source), SENTENCES))
+    assert_close(*stored_means(source, max_memory="90kB", device="cpu"), mean_states(plain(source), SENTENCES))
     assert max(count for name, count in reads.items() if "embed" not in name and "shared" not in name) == 1
 
 

@@ -30,7 +30,7 @@ def reasoner(monkeypatch, template, reply):
 
     def generate(network, input_ids, **_):
         written = tokens.encode(reply(tokens.decode(input_ids[0])))
-        return torch.cat([input_ids, torch.tensor([written])], 1)
+        return torch.cat([input_ids, input_ids.new_tensor([written])], 1)
 
     monkeypatch.setattr(transformers.LlamaForCausalLM, "generate", generate)
     return source

@@ -8,7 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from families import SENTENCES, assert_close, mean_states, overflow_fp16, plain, save, stored_means
+from families import (
+    FP8,
+    SENTENCES,
+    as_fp8,
+    assert_close,
+    edit_checkpoint,
+    mean_states,
+    overflow_fp16,
+    plain,
+    save,
+    stored_means,
+)
 from made import value, write
 from small import corpus
 
@@ -110,8 +121,16 @@ def test_finetune_learns(family, data):
 @WHOLE_AND_STREAMED
 def test_generate_writes_what_the_cpu_does(max_memory):
     source = save(Path("model"), "llama", initializer_range=0.2)
-    # Rounding can tip a draw that falls between two tokens.
-    assert np.mean(generate(source, device=DEVICE, max_memory=max_memory) == generate(source, **ON_CPU)) > 0.7
+    # In 16 bits, rounding would reorder this model's many tokens of nearly equal probability.
+    found = generate(source, device=DEVICE, max_memory=max_memory, precision="fp32")
+    assert found.tolist() == generate(source, **ON_CPU).tolist()
+
+
+def test_an_fp8_checkpoint_needs_no_kernel_from_the_hub():
+    source = save(Path("model"), "llama", intermediate_size=32)
+    expected = mean_states(plain(source), SENTENCES)
+    (stored,) = stored_means(edit_checkpoint(source, as_fp8, quantization_config=FP8), device=DEVICE, precision="auto")
+    assert_close(stored, expected, share=0.15)  # FP8 has three bits of mantissa.
 
 
 @pytest.mark.parametrize("family", ["llama", "olmo2"])

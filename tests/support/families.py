@@ -1,11 +1,13 @@
 """Tiny models of further families, which differ in how they are built, saved or run."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
 from made import write
+from safetensors.torch import load_file, save_file
 from tiny import tokenizer
 
 import probestore
@@ -121,3 +123,22 @@ def assert_close(stored, expected, share=1e-3):
     """Storing as float16 moves a value by up to 5e-4 of itself."""
     assert stored.shape == expected.shape
     assert (np.abs(stored - expected).max(-1) <= share * np.abs(expected).max(-1)).all()
+
+
+def edit_checkpoint(source, weights=lambda found: {}, **settings):
+    file, config = Path(source, "model.safetensors"), Path(source, "config.json")
+    found = {name: tensor.clone() for name, tensor in load_file(file).items()}
+    save_file(found | weights(found), file)
+    config.write_text(json.dumps(json.loads(config.read_text()) | settings))
+    return source
+
+
+def as_fp8(found):
+    changed = {}
+    for name in (name for name in found if name.endswith("proj.weight")):
+        scale = found[name].abs().max() / 448
+        changed |= {name: (found[name] / scale).to(torch.float8_e4m3fn), f"{name}_scale_inv": scale.view(1, 1)}
+    return changed
+
+
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [32, 32]}

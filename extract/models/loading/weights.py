@@ -93,12 +93,16 @@ def _load_quantised(source: ModelSource, meta_model: MetaModel, device: torch.de
             raise ProbestoreError(f"{subject} in a way that transformers does not know. {_USE_UNQUANTISED}")
     if source.study.precision != "auto":
         warn_once(f"{subject}, so it runs as it is and not in {source.study.precision}.")
+    config = deepcopy(source.config)
+    if source.quantisation_method == "fp8" and not libraries.allows_hub_kernels():
+        # On a GPU that has FP8, transformers would need a kernel from the hub. On any other, it does this itself.
+        config.quantization_config = get_quantisation(config) | {"dequantize": True}
     try:
         network = checkpoints.load_weights(
             source.model,
             source.revision,
             meta_model.loader,
-            source.config,
+            config,
             may_lack=meta_model.list_optional_weights(),
             device_map={"": device},  # "" names the whole network.
         )
