@@ -22,6 +22,7 @@ from probestore.common.errors import ProbestoreError, UnknownNameError, join_nam
 from probestore.common.messages import progress, warn
 from probestore.common.spellings import as_list, to_plain_python
 from probestore.core.resources.models import Model, is_path, resolve_model
+from probestore.core.resources.template_names import add_suffix
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS
@@ -59,8 +60,8 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     stored_versions = repository.weights_of(model.name)  # The weights stored under this name, the current first.
     if stored_versions and extractor.weights != stored_versions[0]:
         warn(
-            f"{repository} has other weights or tokenizer options under the name {model.name}, so its probes may "
-            "not fit."
+            f"{repository} has other weights, tokenizer options or another template under the name {model.name}, so "
+            "its probes may not fit."
         )
     if study.normalise or _was_normalised(model, repository):
         table = table.assign(text=word_types(table))  # The text in Unicode NFC.
@@ -135,15 +136,19 @@ def _choose_model(study: Study, repository: Repository) -> Model:
     if len(candidates) > 1:
         raise ProbestoreError(f"Say which model: pass model= one of {join_names(candidates)}.")
     argument = candidates[0] if candidates else None  # None stands for the default model.
+    stored_template = ""
     if isinstance(argument, str):
         names_a_place = "=" in argument or is_path(argument)
         if argument in stored_names or not names_a_place:
             with suppress(UnknownNameError):  # It is not in the store, so it is a hub id or a short name.
-                argument = _argument_for_stored_model(resolve_model(argument, stored_names), repository)
+                with_suffix = add_suffix(argument, study.template)
+                name = with_suffix if with_suffix in stored_names else resolve_model(argument, stored_names)
+                argument = _argument_for_stored_model(name, repository)
+                stored_template = repository.weights_of(name)[0].template
     models = study.model_copy(update={"models": as_list(argument)}).chosen_models()
     if argument and len(models) > 1:
         raise ProbestoreError(f"Say which model: pass model= one of {join_names(model.name for model in models)}.")
-    return models[0]
+    return replace(models[0], template=models[0].template or stored_template)
 
 
 def _argument_for_stored_model(name: str, repository: Repository) -> str:

@@ -9,6 +9,7 @@
   `provenance.versions` holds the versions of libraries.
 """
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
@@ -17,6 +18,7 @@ import pandas as pd
 from probestore.common.errors import join_names
 from probestore.common.messages import counted
 from probestore.core.resources.display_names import display_name
+from probestore.core.resources.template_names import CHAT
 from probestore.core.tasks.baselines import BILSTM, TWIN
 from probestore.core.tasks.estimates import RESAMPLES
 from probestore.core.tasks.units import POOLINGS
@@ -41,6 +43,7 @@ def build_methods_section(repository: Repository, analyses: Sequence[tuple[Decla
     """Build the section. Each of `analyses` is a declaration and all of that analysis's results."""
     declarations = [declaration for declaration, _ in analyses]
     sentences = list(_describe_hidden_states(repository))
+    sentences += _describe_templates(repository, [results for _, results in analyses])
     for declaration in declarations:
         sentences += _describe_analysis(repository, declaration)
     if any(results["low"].notna().any() for _, results in analyses):
@@ -168,6 +171,31 @@ def _describe_hidden_states(repository: Repository) -> Iterator[str]:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
+def _describe_templates(repository: Repository, results_by_analysis: Sequence[pd.DataFrame]) -> Iterator[str]:
+    """Yield a sentence for each template that models read their text in, and one on which tokens counted."""
+    models = [group.model for group in repository.groups()]
+    for results in results_by_analysis:
+        models += list(results["model"].unique()) if "model" in results else []
+    versions = repository.versions
+    names_by_template: dict[str, list[str]] = {}
+    for model in dict.fromkeys(models):
+        weights = versions.current_weights(model)
+        if weights and weights.template:
+            name = display_name(weights.lineage.series or model)
+            names_by_template.setdefault(weights.template, []).append(name)
+    for template, names in names_by_template.items():
+        if template == CHAT:
+            where = "as the user's turn in the model's own chat template, with thinking off and a fixed date"
+        else:
+            where = f"in the prompt {json.dumps(template, ensure_ascii=False)}"
+        yield f"{join_names(names, _MAX_NAMES)} read each text {where}."
+    if names_by_template:
+        yield (
+            "In a template, word vectors, means and likelihoods cover only the text's own tokens, and a sentence's "
+            "last token is that of the whole prompt."
+        )
+
+
 def _describe_caps(repository: Repository, groups: Sequence[Group], setting: str, opening: str) -> Iterator[str]:
     """Yield a sentence for each value that these groups were extracted with, of a setting that caps their sentences."""
     one_group_per_split = {group.items: group for group in groups}
@@ -193,7 +221,11 @@ def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterato
     )
 
     # `is_outdated` marks a group from an earlier version of extraction, which gave decoders no start token.
-    with_start_token = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
+    with_start_token = []
+    for group in groups:
+        weights = versions.current_weights(group.model)
+        if group.provenance.model_info.decoder and not group.is_outdated and not (weights and weights.template):
+            with_start_token.append(group)
     decoders = join_names([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
     if decoders:
         yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."

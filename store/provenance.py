@@ -56,12 +56,15 @@ class SourceKind:
 
     def describe_version(self, weights: "Weights", location: str) -> str:
         """Describe one version for a message. `location` is its folder or hub id, as the user would write it."""
-        return f"{location} at {weights.revision[:8]}"
+        template = f" with the template {weights.template!r}" if weights.template else ""
+        return f"{location} at {weights.revision[:8]}{template}"
 
     def describe_difference(self, weights: "Weights", earlier: Sequence["Weights"]) -> str:
         """Name what differs between a version and earlier ones, to complete "The name now means other …"."""
         if any(old.revision != weights.revision for old in earlier):
             return "weights"
+        if any(old.template != weights.template for old in earlier):
+            return "inputs, as its template has changed"
         if any(version.lineage.borrowed for version in (weights, *earlier)):
             # The model borrows files, as an adapter takes weights from its base model, or a checkpoint takes the
             # tokenizer of its training run. Those may be what has changed.
@@ -149,7 +152,7 @@ class Weights:
     """
 
     revision: str  # The hub's commit, or a hash of the model's files.
-    # A hash of the tokenizer options and any declared length limit. Imported vectors have neither, so for them this
+    # A hash of the tokenizer options, any declared length limit and any template. Imported vectors have none, so this
     # holds their width instead, as in "768 dimensions".
     options: str
     source: str = field(default="", compare=False)  # The hub id, or "" for a folder.
@@ -161,6 +164,7 @@ class Weights:
     # - A service was stored without its server. This is then SOURCE@HASH, with the server that is now assumed.
     also_known_as: str = field(default="", compare=False)
     lineage: Lineage = field(default_factory=Lineage, compare=False)
+    template: str = field(default="", compare=False)  # "chat", a prompt with `{text}` in it, or "".
 
     @property
     def kind(self) -> SourceKind:
@@ -211,7 +215,7 @@ class ModelInfo:
 
     source: str = ""  # The hub id, or "" for a folder, whose path is never stored with the vectors.
     revision: str = ""
-    options: str = ""  # A hash of the tokenizer options and any declared length limit.
+    options: str = ""  # A hash of the tokenizer options, any declared length limit and any template.
     depth: int = 0  # The number of layers, counting the embedding output.
     dim: int = 0  # The width of the hidden states.
     architecture: str = ""  # The model's type, or "service", "bilstm" or IMPORTED.

@@ -176,6 +176,8 @@ class Generation(Analysis):
         sampling = entry.notes_as(SampleNotes).sampling
         if sampling["chat"]:
             template = "in its chat template"
+        elif "template" in sampling:
+            template = "in the model's template"
         elif sampling["source"].startswith(SERVICE_PREFIX):  # The model ran behind a web API.
             template = "as plain text, to which the service may have applied a chat template, as Ollama does"
         else:

@@ -120,7 +120,7 @@ class Selection:
             )
         if self.corpus.corpus or self.corpus.data:
             groups = self._keep_named(groups, "corpus", [self.corpus.name], task)
-        groups = self._keep_named(groups, "model", [str(model) for model in self.study.models], task)
+        groups = self._keep_named(groups, "model", self.study.model_names, task)
         if by_language:
             groups = self._keep_named(groups, "language", self.corpus.languages, task)
         groups = self._keep_named(groups, "pooling", self.study.poolings, task)
@@ -189,9 +189,9 @@ class Selection:
     def named_models(self, found: Sequence[Group]) -> list[list[str]]:
         """Return, for each `--model` that matches any of the groups `found`, the names of the models that it means."""
         models_by_flag = []
-        for name in self.study.models:
+        for name in self.study.model_names:
             try:
-                matching = self.repository.narrow(list(found), vars, {"model": str(name)})
+                matching = self.repository.narrow(list(found), vars, {"model": name})
             except UnknownNameError:
                 continue
             models_by_flag.append(list(dict.fromkeys(group.model for group in matching)))

@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from probestore.core.resources.models import built_in_label, hub_id, parse_step
+from probestore.core.resources.template_names import split_suffix
 from probestore.store.repository import Repository
 
 _HUB_ID = re.compile(r"[\w.-]+/(?P<name>[\w.-]+)")  # owner/name
@@ -77,6 +78,10 @@ def _shorten_name(model: str, labels: Mapping[str, str]) -> str:
     label = labels.get(hub_id(model)) or built_in_label(model)
     if label:
         return label
+
+    without_suffix, suffix = split_suffix(model)
+    if suffix:
+        return _shorten_name(without_suffix, labels) + suffix
 
     name, at_sign, revision = model.partition("@")
     if at_sign:

@@ -61,14 +61,18 @@ def find_base_model(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     """Return the stored model that `model` was trained from, or "" if there is none."""
     # `known_base` looks the base up in the catalogue of built-in models.
     base = weights_by_model[model].lineage.base or known_base(weights_by_model[model].source)
-    if not base or base in weights_by_model:
-        return base
+    if not base:
+        return ""
+    candidates = [base] if base in weights_by_model else []
     for name, weights in weights_by_model.items():
         # Older config.json files name a hub model without its owner, as in `xlm-roberta-base`.
         without_owner = weights.source.partition("/")[2]
         if base in (weights.folder, weights.source, without_owner):
-            return name
-    return ""
+            candidates.append(name)
+    # The base may be stored in several templates. In the model's own, only the training differs.
+    template = weights_by_model[model].template
+    in_same_template = [name for name in candidates if weights_by_model[name].template == template]
+    return next(iter(in_same_template + candidates), "")
 
 
 def should_compare(groups: Sequence[Sized], one: Lineage, other: Lineage) -> bool:

@@ -19,6 +19,7 @@ from probestore.common.globs import expand_pattern, is_pattern
 from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
+from probestore.core.resources.template_names import add_suffix, split_suffix
 from probestore.core.resources.watched_files import WatchedFiles
 from probestore.store.records import IN_MEMORY, Training, is_hidden
 
@@ -47,6 +48,8 @@ class Model:
         A limit on the tokens of one input, if its files do not state the right one.
     tokenizer
         Keyword arguments for loading its tokenizer.
+    template
+        "chat", a prompt with `{text}` in it, or "" if it reads each text as it is.
     languages, base_languages
         The languages that it was trained on, and those that its base models were trained on.
     loaded
@@ -68,6 +71,7 @@ class Model:
     kind: str = ""
     max_length: int | None = None
     tokenizer: dict[str, Any] = field(default_factory=dict)
+    template: str = ""
     languages: list[str] = field(default_factory=list)
     base_languages: list[str] = field(default_factory=list)
     trust_remote_code: bool = False
@@ -87,6 +91,17 @@ class Model:
                 f"The files of {self.name} changed while it was in use, so nothing more of it is stored. Repeat the "
                 "command on a folder that no other program writes to, such as a copy."
             )
+
+    def with_template(self, template: str) -> "Model":
+        """Return this model in a template, under a name that ends in `+chat` or `+template`.
+
+        A checkpoint's name starts with that of its series, so there the series gets the ending.
+        """
+        series = self.series and add_suffix(self.series, template)
+        name = add_suffix(self.name, template)
+        if self.series and self.name.startswith(f"{self.series}/"):
+            name = series + self.name.removeprefix(self.series)
+        return replace(self, name=name, series=series, template=template)
 
     @property
     def base_checkpoints(self) -> list["BaseCheckpoint"]:
@@ -168,12 +183,13 @@ def _normalise_name(name: str) -> str:
 
 
 def hub_id(name: str) -> str:
-    """Expand a built-in model's short name to its hub id, keeping any @REVISION. Return any other name unchanged."""
-    short_name, at_sign, revision = name.partition("@")
+    """Expand a built-in model's short name to its hub id, keeping any @REVISION and `+chat`. Others are unchanged."""
+    without_suffix, suffix = split_suffix(name)
+    short_name, at_sign, revision = without_suffix.partition("@")
     for model_id, facts in _built_in_models().items():
         spellings = [model_id, model_id.split("/")[-1], facts["label"], *facts.get("aliases", [])]
         if _normalise_name(short_name) in map(_normalise_name, spellings):
-            return model_id + at_sign + revision
+            return model_id + at_sign + revision + suffix
     return name
 
 
@@ -355,10 +371,11 @@ def resolve_model(name: str, present: Sequence[str]) -> str:
 
     Raise if none matches, or if several do.
     """
-    full_name = name.partition("=")[0].strip() if "=" in name else hub_id(name)
+    without_suffix, suffix = split_suffix(name)
+    full_name = name.partition("=")[0].strip() + suffix if "=" in name else hub_id(name)
     # A folder's model is stored under the last part of its path. A hub id is not shortened like that, since the same
     # name under another owner is another model.
-    folder_name = Path(name).expanduser().resolve().name if is_path(name) else ""
+    folder_name = Path(without_suffix).expanduser().resolve().name + suffix if is_path(without_suffix) else ""
     for spelling in (name, full_name, folder_name):
         if spelling in present:
             return spelling

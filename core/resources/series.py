@@ -31,6 +31,7 @@ from probestore.core.resources.models import (
     split_name_and_source,
 )
 from probestore.core.resources.python_objects import LoadedModel
+from probestore.core.resources.template_names import CHAT, PROMPT_SUFFIX, split_suffix
 
 STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Matches {step} or {step:06} in a table's `path`.
 
@@ -54,12 +55,18 @@ def expand_model_argument(argument: str | LoadedModel, tables: ModelTables) -> l
 
     Checkpoints come in the order of their steps. Those that are still being written are left out, with a warning.
 
-    A folder that has weights of its own is one model, even if it also holds checkpoints.
+    A folder that has weights of its own is one model, even if it also holds checkpoints. `MODEL+chat` is that model in
+    its chat template.
     """
     if isinstance(argument, LoadedModel):
         return [parse_model(argument, tables)]
     name, source = split_name_and_source(argument)
-    return _expand_source(name, source, tables)
+    without_suffix, suffix = split_suffix(argument)
+    if not suffix or Path(source).expanduser().exists() or tables.get(source, {}).keys() & {"path", "steps"}:
+        return _expand_source(name, source, tables)
+    if suffix == PROMPT_SUFFIX:
+        raise ProbestoreError(f"The name {argument} does not say which prompt. Give {without_suffix} with --template.")
+    return [model.with_template(CHAT) for model in expand_model_argument(without_suffix, tables)]
 
 
 def _expand_source(name: str, source: str, tables: ModelTables) -> list[Model]:
@@ -176,8 +183,10 @@ def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: Model
         if series_facts:
             checkpoint_tables[name] = series_facts | dict(tables.get(name, {}))
         model = build_model(name, source, checkpoint_tables)
-        stored_name = model.source if model.requested_revision else name  # A hub checkpoint is stored as ID@REVISION.
-        models.append(replace(model, name=stored_name, series=series, step=step))
+        if model.requested_revision:  # A hub checkpoint is stored as ID@REVISION, with any `+chat` of its series.
+            _, suffix = split_suffix(series)
+            name = model.source + suffix
+        models.append(replace(model, name=name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
     return models

@@ -19,6 +19,7 @@ from pathlib import Path
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.models import hub_id, is_path, split_name_and_source
 from probestore.core.resources.series import is_glob
+from probestore.core.resources.template_names import split_suffix
 from probestore.store.repository import Repository
 
 
@@ -31,11 +32,13 @@ def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
     if checkpoints:
         return checkpoints
 
-    name, source = split_name_and_source(text)
+    without_suffix, suffix = split_suffix(text)  # Such as `+chat`.
+    name, source = split_name_and_source(without_suffix)
     if is_glob(source):
-        return _match_glob(repository, versions.models, text)
-    series_names = [name] if name else _find_series(repository, source)
-    if name in versions.models:
+        matches = _match_glob(repository, versions.models, without_suffix)
+        return [model for model in matches if (versions.lineage(model).series or model).endswith(suffix)]
+    series_names = [name + suffix] if name else _find_series(repository, source, suffix)
+    if name + suffix in versions.models:
         return []
     models: list[str] = []
     for series in series_names:
@@ -81,9 +84,10 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
     Return `text` itself if no model came from there. Raise if one did, but other weights have since been extracted
     under that model's name. A model is named after its folder, so `a/best` and a later `b/best` are both `best`.
     """
-    explicit_name, location = split_name_and_source(text)
+    without_suffix, suffix = (text, "") if Path(text).exists() else split_suffix(text)
+    explicit_name, location = split_name_and_source(without_suffix)
     folder = Path(location).expanduser().resolve()
-    name = explicit_name or folder.name
+    name = (explicit_name or folder.name) + suffix
     versions = repository.versions
     # A name has a version for each set of weights that it has stood for. The current version comes first.
     version_folders = [repository.folder_of(weights.folder) for weights in versions.models.get(name, [])]
@@ -91,7 +95,8 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
         return name
     if not explicit_name:
         for checkpoint, checkpoint_folder in _get_model_folders(repository).items():
-            if checkpoint_folder == folder and versions.lineage(checkpoint).series:
+            series = versions.lineage(checkpoint).series
+            if checkpoint_folder == folder and series and split_suffix(series)[1] == suffix:
                 return checkpoint
     if folder in version_folders:
         raise ProbestoreError(
@@ -136,7 +141,8 @@ def _match_glob(repository: Repository, models: Collection[str], text: str) -> l
     folders = _get_model_folders(repository)
     matches = []
     for model in models:
-        if name and not model.startswith(f"{name}/"):
+        first_part, slash, _ = model.partition("/")
+        if name and not model.startswith(f"{name}/") and not (slash and split_suffix(first_part)[0] == name):
             continue
         paths = []
         folder = folders.get(model)
@@ -149,11 +155,14 @@ def _match_glob(repository: Repository, models: Collection[str], text: str) -> l
     return matches
 
 
-def _find_series(repository: Repository, source: str) -> list[str]:
-    """Return the series that `source` names in another spelling, or whose checkpoints were in the folder `source`."""
+def _find_series(repository: Repository, source: str, suffix: str) -> list[str]:
+    """Return the series that `source` names in another spelling, or whose checkpoints were in the folder `source`.
+
+    Their names must end in `suffix`, which is `+chat`, `+template` or nothing.
+    """
     path = Path(source).expanduser().resolve()
     folders = _get_model_folders(repository)
-    if hub_id(source) in folders or path in folders.values():  # It is a single model.
+    if hub_id(source) + suffix in folders or path in folders.values():  # It is a single model.
         return []
 
     versions = repository.versions
@@ -161,15 +170,15 @@ def _find_series(repository: Repository, source: str) -> list[str]:
     by_folder = set()
     for model, folder in folders.items():
         series = versions.lineage(model).series
-        if series.casefold() == hub_id(source).casefold():
+        if series.casefold() == (hub_id(source) + suffix).casefold():
             by_name.add(series)
-        if series and folder and folder.parent == path:
+        if series and folder and folder.parent == path and split_suffix(series)[1] == suffix:
             by_folder.add(series)
     if by_name or by_folder:
         return sorted(by_name or by_folder)
     # The training run's folder may have moved since. A series is named after that folder.
-    if is_path(source) and path.name not in folders:
-        return [path.name]
+    if is_path(source) and path.name + suffix not in folders:
+        return [path.name + suffix]
     return []
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import to_plain_python
 from probestore.core.resources.models import Model, find_model_table
+from probestore.core.resources.template_names import split_suffix
 from probestore.core.settings import registry
 from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import AnalysisBase
@@ -46,6 +47,8 @@ def extraction_study(study: Study, model: Model, corpus: CorpusSettings, reposit
     if study.stored_layers:
         record["layers"] = study.stored_layers
     facts = _declared_facts(study, model.name, model.series, repository.record_source(model.base))
+    if model.template:
+        facts["template"] = model.template
     if facts:
         record["model"] = {model.name: facts}
     if study.task_metric and record["tasks"]:
@@ -62,12 +65,16 @@ def _corpus_table(corpus: CorpusSettings, repository: Repository) -> Settings:
 
 
 def _declared_facts(study: Study, model: str, series: str, base: str) -> Settings:
-    """Return what the study's `[model.NAME]` tables say of a model and of its series, apart from the path.
+    """Return what the study's `[model.NAME]` tables say of a model and of its series, apart from path and template.
 
     `base` says where to find the model that this one was trained from.
     """
-    facts = find_model_table(series, study.model_facts) | find_model_table(model, study.model_facts)
+    facts: Settings = {}
+    for name in (series, model):
+        name_in_study, _ = split_suffix(name)  # `--template` lengthens the name.
+        facts |= find_model_table(name, study.model_facts) or find_model_table(name_in_study, study.model_facts)
     facts.pop("path", None)
+    facts.pop("template", None)
     if "base" in facts and base:
         facts["base"] = base
     return facts
@@ -185,11 +192,12 @@ def model_table(repository: Repository, name: str) -> Settings:
         raise NotReproducibleError("the store did not record where a model came from")
     weights = versions[0]  # The current version comes first.
     require_on_disk(weights.folder)
+    template = {"template": weights.template} if weights.template else {}
     if not weights.source:
-        return {"path": weights.folder, **weights.lineage.columns}
+        return {"path": weights.folder, **weights.lineage.columns, **template}
     if weights.lineage.series:  # Its step is named by its revision, which a commit would hide.
-        return {"path": name, **weights.lineage.columns}
-    return {"path": weights.kind.pinned_source(weights)}
+        return {"path": weights.source, **weights.lineage.columns, **template}
+    return {"path": weights.kind.pinned_source(weights), **template}
 
 
 def require_on_disk(location: str) -> None:

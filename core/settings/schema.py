@@ -27,6 +27,7 @@ from probestore.core.resources.known_corpora import CORPORA, UD, get_credit, par
 from probestore.core.resources.names import strip_compression
 from probestore.core.resources.python_objects import UNNAMED, LoadedData
 from probestore.core.resources.series import STEP_FIELD
+from probestore.core.resources.template_names import check_template
 from probestore.core.settings import value_kinds
 from probestore.core.settings.declaring import Declared
 from probestore.core.settings.setting_groups import CORPUS_SETTINGS, STUDY_SETTINGS
@@ -146,6 +147,7 @@ class ModelSettings(Section):
     kind: Annotated[Literal["general", "community"] | None, BeforeValidator(value_kinds.parse_keyword)] = None
     max_length: Annotated[int, Field(ge=8)] | None = None
     tokenizer: dict[str, Any] | None = None
+    template: Annotated[str, AfterValidator(check_template)] | None = None
     languages: _Names | None = None
     base: _Text | None = None
     steps: dict[NonNegativeInt, _Text] | list[NonNegativeInt] | None = None

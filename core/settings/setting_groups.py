@@ -235,6 +235,15 @@ class ModelGroup(TypedDict, total=False):
         Models | Table | None,
         Declared(kinds.NESTED, "As a table, facts about models.", commands=CHOOSE_MODELS, default={}),
     ]
+    template: Annotated[
+        str | None,
+        Declared(
+            kinds.TEMPLATE,
+            "chat, or a prompt such as 'Text: {text}'. Each model is then named NAME+chat or NAME+template.",
+            commands=(*RUN_MODELS, "analyse", "audit"),
+            default_text="none",
+        ),
+    ]
     trained_on: Annotated[
         Names | None,
         Declared(

@@ -22,6 +22,7 @@ from probestore.core.resources.known_corpora import parse_treebank_names
 from probestore.core.resources.models import DEFAULT_MODEL, Model, hub_id
 from probestore.core.resources.names import resolve_name
 from probestore.core.resources.series import check_series, expand_model_argument
+from probestore.core.resources.template_names import add_suffix
 from probestore.core.settings import registry, task_tables
 from probestore.core.settings.analysis_settings import settings_of, with_settings
 from probestore.core.settings.registry import AnalysisBase, Needs
@@ -268,6 +269,12 @@ class Study(StudySettings):
         """The names to show in tables and figures, by model."""
         return {hub_id(name): table.label for name, table in self.model.items() if table.label is not None}
 
+    @property
+    def model_names(self) -> list[str]:
+        """What to look for in a store: each `--model` as text, with the ending that `--template` gives it."""
+        arguments = self.models or (["*"] if self.template else [])
+        return [add_suffix(str(argument), self.template) for argument in arguments]
+
     def named_models(self) -> list[list[Model]]:
         """Return, for each `--model`, the models that it stands for. A training run's folder stands for several."""
         facts = self.model_facts
@@ -287,6 +294,8 @@ class Study(StudySettings):
 
     def _apply_model_settings(self, model: Model) -> Model:
         model = replace(model, trust_remote_code=self.trust_remote_code)
+        if self.template:
+            model = model.with_template(self.template)
         if not self.trained_on:
             return model
         languages = [name for name in split_at_commas(self.trained_on) if name]
@@ -324,7 +333,7 @@ def each_once(models_by_argument: Iterable[Iterable[Model]]) -> list[Model]:
     by_name: dict[str, Model] = {}
     for model in chain(*models_by_argument):
         first = by_name.setdefault(model.name, model)
-        if (first.source, first.loaded) != (model.source, model.loaded):
+        if (first.source, first.loaded, first.template) != (model.source, model.loaded, model.template):
             raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
         if first.series and model.series not in ("", first.series):
             raise ProbestoreError(

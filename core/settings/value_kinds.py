@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from probestore.common.spellings import as_list, parse_layers, parse_sizes
+from probestore.core.resources.template_names import check_template
 from probestore.core.settings import registry
 
 _COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
@@ -227,6 +228,7 @@ ANYTHING = ValueKind(Any, str)
 NAMES = ValueKind(list[str], list[str], parse_names)
 JOINED_NAMES = ValueKind(str, str, _join_names)
 CONDITION = replace(STRING, check=_check_condition)
+TEMPLATE = replace(STRING, check=check_template)
 TABLE_OF_NAMES = ValueKind(dict[str, list[str]], None, _parse_table_of_names)
 NESTED = ValueKind(Any, None)  # Tables that have settings of their own. `schema.py` gives their exact types.
 

@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 from probestore.extract.jobs.blocks import make_block
 from probestore.extract.models.runtime.batching import Batch
 from probestore.extract.models.tokenizers.alignment import Indices
-from probestore.extract.models.tokenizers.subwords import Subwords, Windows
+from probestore.extract.models.tokenizers.subwords import Subwords
+from probestore.extract.models.tokenizers.windows import Windows
 
 MASKED_SHARE = 0.15  # The proportion of words that a masked model must predict.
 NO_WORD = -1  # In place of a word's row, for a special token, for padding, or where nothing is predicted.

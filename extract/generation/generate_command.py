@@ -54,6 +54,8 @@ class Generate(ModelCommand[_GenerateStep]):
         settings = settings_of(self._sampling, Sampling)
         settings["seed"] = self.study.seed
         settings |= model.settings
+        if model.weights.template:  # `options` has only its hash, and the report's methods must tell.
+            settings["template"] = model.weights.template
         settings |= model.kind.sampling_settings(self.study)
         results = []
         prompt_by_address = {}

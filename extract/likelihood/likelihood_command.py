@@ -112,7 +112,8 @@ class Likelihood(ModelCommand[_LikelihoodStep]):
                 text=text,
                 chunk_by_address=chunk_by_address,
                 source=source,
-                subwords=tokenizing.make_subwords(tokens, limit),
+                # What follows a text is hidden from a causal model, and could only join the text's last token.
+                subwords=tokenizing.make_subwords(tokens, limit, ends_with_text=scoring == CAUSAL),
                 scoring=scoring,
             )
             steps.append(step)

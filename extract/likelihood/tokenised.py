@@ -69,7 +69,8 @@ class TokenisedTexts:
         """Return the number of the tokenizer's own word for each of a text's `ids`, or zeros if it does not tell."""
         tokenizer = self.subwords.tokenizer
         if tokenizer.is_fast:
-            encoding = tokenizer(text, add_special_tokens=False)
-            if encoding["input_ids"] == ids.tolist():  # They differ if a SentencePiece file gave the ids.
-                return np.array(encoding.word_ids(), np.int64)
+            for as_read in (text, f" {text}"):  # A template may end with a space.
+                encoding = tokenizer(as_read, add_special_tokens=False)
+                if encoding["input_ids"] == ids.tolist():  # They differ if a SentencePiece file gave the ids.
+                    return np.array(encoding.word_ids(), np.int64)
         return np.zeros(len(ids), np.int64)

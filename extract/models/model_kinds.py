@@ -233,6 +233,7 @@ class Service(ModelKind):
         "audit": "whose tokenizer cannot be audited.",
         "erase": "whose layers cannot be changed. Give a checkpoint.",
         "finetune": "which cannot be fine-tuned here. Give an encoder.",
+        "steer": "whose layers cannot be changed. Give a checkpoint.",
         "likelihood": "which does not give the probability of a text. Give a checkpoint.",
     }
 
@@ -245,6 +246,9 @@ class Service(ModelKind):
         source = self.model.source
         source_at_server = f"{source}@{service.address_hash()}"
         # A `Weights` record takes a revision, a hash of the options, and the source.
+        template = self.model.template
+        if template:
+            return Weights(source_at_server, digest([template]), source, template=template)
         if self.model.max_length:
             return Weights(source_at_server, digest([self.model.max_length]), source)
         for stored in repository.weights_of(self.model.name):
@@ -256,6 +260,10 @@ class Service(ModelKind):
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:
         """Return the service as a model of one layer and one pooling."""
+        if self.model.template:
+            raise ProbestoreError(
+                f"{self.model.name} is a service, which would pool its template with the text. Leave the template out."
+            )
         if stored_groups:
             model_info = stored_groups[-1].provenance.model_info
         else:  # `dim`, the length of its vectors, is unknown until it has answered once.

@@ -13,6 +13,7 @@ from typing import Any
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.models import SERVICE_PREFIX, Model
+from probestore.core.resources.template_names import CHAT, TEXT_FIELD
 from probestore.extract.models import thoughts
 from probestore.extract.models.service import LimitError, RefusedError, connect, explaining_failures
 from probestore.extract.recipes import Sampling
@@ -31,6 +32,8 @@ def sample_continuations(model: Model, prompts: Sequence[str], seed: int, sampli
     """Yield a list of `sampling.samples` continuations for each prompt, in order."""
     sampler = _ServiceSampler(model, sampling)
     for prompt in prompts:
+        if TEXT_FIELD in model.template:
+            prompt = model.template.replace(TEXT_FIELD, prompt)
         texts: list[str] = []
         while len(texts) < sampling.samples:  # Some servers give one continuation, however many are asked for.
             texts += sampler.sample(prompt, sampling.samples - len(texts), seed + len(texts))
@@ -68,8 +71,9 @@ class _ServiceSampler:
         self._model = model
         self._sampling = sampling
         self._client = connect(model)
-        self._limit_name = _NEW_LIMIT_NAME if sampling.chat else _OLD_LIMIT_NAME
-        self._untried_no_thinking = list(_NO_THINKING_OPTIONS) if sampling.chat else []
+        self._is_chat = sampling.chat or model.template == CHAT
+        self._limit_name = _NEW_LIMIT_NAME if self._is_chat else _OLD_LIMIT_NAME
+        self._untried_no_thinking = list(_NO_THINKING_OPTIONS) if self._is_chat else []
         # Servers refuse options that they do not know, so none is sent until the model is seen to think.
         self._no_thinking: dict[str, Any] = {}
 
@@ -102,7 +106,7 @@ class _ServiceSampler:
 
     def _request(self, prompt: str, count: int, seed: int) -> tuple[list[_Continuation], int]:
         """Send one request. Return the continuations, and how many tokens the server says that they have in all."""
-        is_chat = self._sampling.chat
+        is_chat = self._is_chat
         options = {
             "model": self._model.source.removeprefix(SERVICE_PREFIX),
             "n": count,

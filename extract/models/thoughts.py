@@ -1,8 +1,7 @@
 """Separate a reasoning model's thoughts, such as `<think>…</think>`, from its answer.
 
 `probestore generate` identifies the language of each answer. Thoughts are mostly in English whatever the language of
-the prompt, so `checkpoint_sampling.py` and `service_sampling.py` switch thinking off where they can, and remove any
-thought left.
+the prompt, so thinking is switched off where it can be, and any thought that is left is removed.
 """
 
 from probestore.common.errors import ProbestoreError

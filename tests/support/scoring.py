@@ -60,12 +60,12 @@ def causal_bits(source, text, start, window=10**6):
     return total
 
 
-def masked_bits(source, text, window=10**6):
+def masked_bits(source, text, window=10**6, scored=slice(None)):
     network, tokens = _load(str(source))
     encoded = tokens(text, add_special_tokens=False)
     ids, words = encoded["input_ids"], encoded.word_ids()
     total = 0
-    for at, target in enumerate(ids):
+    for at, target in list(enumerate(ids))[scored]:
         masked = [tokens.mask_token_id if i >= at and words[i] == words[at] else token for i, token in enumerate(ids)]
         first = max(0, min(at - window // 2, len(ids) - window))
         total += _bits(network, [0, *masked[first : first + window], 2], 1 + at - first, target)

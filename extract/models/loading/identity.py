@@ -10,7 +10,7 @@ So one model can have several hashes, as when it is extracted from memory, and l
 to. The hash that the store already knows then stays its `revision`, and the new one goes in `also_known_as`.
 
 The *store* is the folder of vectors and results, which `repository` reads. A `Weights` record holds no tensors. Beside
-`revision` it has `options`, a hash of the tokenizer options and length limit, and `lineage`, the model's origins.
+`revision` it has `options`, a hash of the tokenizer options, length limit and template, and `lineage`, its origins.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,7 @@ import xxhash
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.model_files import model_files
 from probestore.core.resources.models import Model, parse_step
+from probestore.core.resources.template_names import add_suffix
 from probestore.core.resources.watched_files import hash_files
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.checkpoint_files import fetch_hub_commit
@@ -47,7 +48,7 @@ def identify_checkpoint(model: Model, repository: Repository) -> Weights:
         else:
             weights = _identify_folder(model, stored_versions, repository)
     stored_lineage = next((stored.lineage for stored in stored_versions if stored == weights), Lineage())
-    return replace(weights, lineage=_find_lineage(model, stored_lineage, repository))
+    return replace(weights, template=model.template, lineage=_find_lineage(model, stored_lineage, repository))
 
 
 def has_same_files(model: Model, stored: Weights) -> bool:
@@ -149,7 +150,7 @@ def _hash_tensors(model: Model) -> str:
     config = checkpoints.load_config(model, None)
     tokenizer = load_tokenizer(model, None)
     # The name of the twin, the model's copy with random weights, holds a hash of the architecture and the tokenizer.
-    architecture = inspect_model(model, "", config, tokenizer).twin
+    architecture = inspect_model(replace(model, template=""), "", config, tokenizer).twin
     return _TENSOR_HASH_PREFIX + digest([sorted(hash_by_name.items()), architecture, tokenizer.chat_template])
 
 
@@ -164,7 +165,7 @@ def _find_lineage(model: Model, stored_lineage: Lineage, repository: Repository)
     if not series:  # Hub revisions that name a step, such as `step1000`, form a series named after their repository.
         step = parse_step(model.requested_revision or "")
         if step is not None:
-            series = model.hub_id_or_folder
+            series = add_suffix(model.hub_id_or_folder, model.template)
     # `record_source` gives a folder as the store records it, relative to the store. A hub id stays as it is.
     commit_by_source = {repository.record_source(base.source): base.commit for base in model.base_checkpoints}
     return Lineage(series, step, repository.record_source(model.base), commit_by_source)

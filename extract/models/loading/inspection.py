@@ -4,6 +4,7 @@ The *store* is the folder of vectors and results. A `revision` is the model's hu
 """
 
 import json
+from dataclasses import astuple
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
@@ -17,6 +18,7 @@ from probestore.extract.models.loading.model_configs import (
     states_depth_and_width,
 )
 from probestore.extract.models.loading.tokenizer_loading import hash_tokenizer
+from probestore.extract.models.tokenizers.templates import find_template
 from probestore.store.hashing import digest
 from probestore.store.records import ModelInfo
 
@@ -31,14 +33,16 @@ def inspect_model(model: Model, revision: str, config: Any, tokenizer: Any) -> M
     """Describe a model from its configuration, its tokenizer and its card.
 
     The `twin` field names the model's untrained twin: the same network with random weights. Models with the same
-    architecture, tokenizer and length limit get the same name there, and so share one twin.
+    architecture, tokenizer, length limit and template get the same name there, and so share one twin.
     """
     text_config = get_text_config(config)
     if not states_depth_and_width(text_config):
         raise ProbestoreError(f"The model {model.name} is a {config.model_type}, not a text encoder or decoder.")
     length_limit = find_length_limit(model, config, tokenizer)
     tokenizer_hash = hash_tokenizer(tokenizer)
-    twin_hash = digest([_architecture_settings(config), tokenizer_hash, length_limit])
+    template = find_template(model, tokenizer)
+    template_parts = astuple(template) if template else ()
+    twin_hash = digest([_architecture_settings(config), tokenizer_hash, length_limit, *template_parts])
     # The card (README.md) lists the training languages. It is read only if they are not known already.
     card_languages = [] if model.languages else read_card_languages(model, revision)
     # Each of ALBERT's layers may hold several inner ones.
@@ -71,9 +75,10 @@ def _architecture_settings(config: Any) -> dict[str, Any]:
 def hash_options(model: Model) -> str:
     """Return a hash of all that determines a model's hidden states, apart from the files of the checkpoint itself.
 
-    That is the tokenizer options and length limit that the user set, and any files that it takes from a base model.
+    That is the tokenizer options, length limit and template that the user set, and any files from a base model.
     """
     # An adapter has `weights_from`, and a checkpoint with no tokenizer has `tokenizer_from`. Each `content` is a hash
     # of what is borrowed.
     base_fingerprints = [base.content for base in (model.weights_from, model.tokenizer_from) if base]
-    return digest([model.tokenizer, model.max_length, *base_fingerprints])
+    template = [{"template": model.template}] if model.template else []
+    return digest([model.tokenizer, model.max_length, *base_fingerprints, *template])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from probestore.extract.models.hardware import to_device
 from probestore.extract.models.tokenizers.alignment import Indices
-from probestore.extract.models.tokenizers.subwords import Windows
+from probestore.extract.models.tokenizers.windows import Windows
 
 # Takes a batch's hidden states, flattened to (token, dim), and returns (row, dim).
 _Pooling = Callable[[torch.Tensor], torch.Tensor]
@@ -49,13 +49,13 @@ class Pooler:
         input_start = position_in_batch[windows.window[rows]] * self._width
         start = input_start + windows.start[rows]
         stop = input_start + windows.stop[rows]
-        single_tokens = {"first": start, "last": stop - 1, "first-piece": input_start + windows.first_piece[rows]}
+        single_tokens = {"first": windows.first, "last": windows.last, "first-piece": windows.first_piece}
         self._poolings = []
         for pooling in poolings:
             if pooling == "mean":
                 self._poolings.append(_make_mean_pooling(start, stop, device))
             else:
-                self._poolings.append(_make_single_token_pooling(single_tokens[pooling], device))
+                self._poolings.append(_make_single_token_pooling(input_start + single_tokens[pooling][rows], device))
 
     def pool(self, hidden_states: torch.Tensor, into: torch.Tensor) -> None:
         """Pool one layer's (input, token, dim), and write the batch's rows of `into`, which is (pooling, row, dim)."""

@@ -36,8 +36,8 @@ from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_o
 from probestore.extract.models.runtime.network import Network
 from probestore.extract.models.runtime.pooled_vectors import Pooler, VectorAllocator, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
-from probestore.extract.models.tokenizers.subwords import Windows
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
+from probestore.extract.models.tokenizers.windows import Windows
 from probestore.store.records import Machine, Tokens
 
 _Pass = list[Indices]  # Its batches, each as the numbers of its windows.

@@ -23,11 +23,20 @@ _GAP_BETWEEN_TEXTS = 2  # In characters, when texts are laid end to end, so that
 
 
 @dataclass(frozen=True)
+class Frame:
+    """The tokens that stand before a text in a model's input, and those after it."""
+
+    prefix: tuple[int, ...]
+    suffix: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Segments:
     """Some tokenised texts: for each, its subwords' ids, and the (start, end) of the characters that each covers."""
 
     ids: Sequence[Sequence[int]]
     offsets: Sequence[Sequence[tuple[int, int]]]
+    frames: Sequence[Frame] = ()  # One for each text, if the texts are in a template.
 
 
 Segmenter = Callable[[Sequence[str]], Segments]  # Tokenises texts, without special tokens.
@@ -44,6 +53,7 @@ class Alignment:
     stop: Indices
     # Of shape (subword, 2): the characters of its sentence that each covers. None if the tokenizer does not tell.
     offsets: Indices | None = None
+    frames: Sequence[Frame] = ()  # One for each sentence, if the sentences are in a template.
 
 
 def cumulative_edges(lengths: Sequence[int] | Indices) -> Indices:
@@ -62,6 +72,9 @@ def align_by_offsets(sentences: Sequence[SentenceSpans], segment: Segmenter) -> 
     text_starts = cumulative_edges([len(sentence.text) + _GAP_BETWEEN_TEXTS for sentence in sentences])[:-1]
     offset_pairs = chain.from_iterable(segments.offsets)
     offsets_in_text = np.fromiter(chain.from_iterable(offset_pairs), np.int64).reshape(-1, 2)
+    # In a template, a subword may reach past either end of its text.
+    text_lengths = np.repeat([len(sentence.text) for sentence in sentences], subword_counts)
+    offsets_in_text = offsets_in_text.clip(0, text_lengths[:, None])
     offsets = offsets_in_text + np.repeat(text_starts, subword_counts)[:, None]
     part_ends = np.concatenate([sentence.ends for sentence in sentences]) + np.repeat(text_starts, np.diff(part_edges))
 
@@ -83,7 +96,8 @@ def align_by_offsets(sentences: Sequence[SentenceSpans], segment: Segmenter) -> 
             stop[part] += 1
 
     ids = np.fromiter(chain.from_iterable(segments.ids), np.int64)
-    return _parts_to_words(sentences, Alignment(ids, sentence_edges, part_edges, start, stop, offsets_in_text))
+    by_part = Alignment(ids, sentence_edges, part_edges, start, stop, offsets_in_text, segments.frames)
+    return _parts_to_words(sentences, by_part)
 
 
 def align_without_offsets(sentences: Sequence[SentenceSpans], encode: Callable[[str], list[int]]) -> Alignment:

@@ -39,9 +39,14 @@ class PairFormat:
         """Return the format with these tokens before the first text, unless it has some there already."""
         if self.prefix:
             return self
-        _, middle_types, suffix_types = self.special_types
-        prefix_types = (self.text_types[0],) * len(start_tokens)
-        return replace(self, prefix=start_tokens, special_types=(prefix_types, middle_types, suffix_types))
+        return self.with_tokens(start_tokens, self.middle, self.suffix)
+
+    def with_tokens(self, prefix: Ids, middle: Ids, suffix: Ids) -> Self:
+        """Return the format with other tokens around its texts. A part of another length takes its text's type id."""
+        first_type, second_type = self.text_types
+        parts = zip((prefix, middle, suffix), self.special_types, (first_type, first_type, second_type), strict=True)
+        types = [old if len(old) == len(ids) else (text_type,) * len(ids) for ids, old, text_type in parts]
+        return replace(self, prefix=prefix, middle=middle, suffix=suffix, special_types=(types[0], types[1], types[2]))
 
     @property
     def special_count(self) -> int:

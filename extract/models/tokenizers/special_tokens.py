@@ -15,7 +15,7 @@ from typing import Any
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.language_codes import iso_code, variety_code
 
-_LOOKS_SPECIAL = re.compile(r"<.+>|\[.+\]")
+LOOKS_SPECIAL = re.compile(r"<.+>|\[.+\]")
 # Matches swh_Latn, sw_KE, sw and __swh__.
 _LANGUAGE_TAG = re.compile(r"_*(?P<code>[a-z]{2,3})(?:_(?P<script>[A-Z][a-z]{3})|_[A-Z]{2})?_*")
 _NONSTANDARD_CODES = {"ns": "nso"}  # M2M100's.
@@ -51,7 +51,7 @@ def _is_special(tokenizer: Any, token: int) -> bool:
         return True
     if token >= len(tokenizer):
         return False
-    return bool(_LOOKS_SPECIAL.fullmatch(tokenizer.convert_ids_to_tokens(token) or ""))
+    return bool(LOOKS_SPECIAL.fullmatch(tokenizer.convert_ids_to_tokens(token) or ""))
 
 
 def takes_language_tag(tokenizer: Any) -> bool:

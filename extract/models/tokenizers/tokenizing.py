@@ -10,6 +10,7 @@ user's settings, and `model.tokenizer` holds the keywords that it gives for load
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -22,12 +23,15 @@ from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, format_warni
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
+from probestore.extract.models.tokenizers.control_tokens import ControlTokens
 from probestore.extract.models.tokenizers.special_tokens import find_language_tag, find_start_token, get_current_tag
 from probestore.extract.models.tokenizers.subwords import Subwords
+from probestore.extract.models.tokenizers.templates import Template, find_template
 from probestore.extract.models.tokenizers.trained_tokenizer import TrainedTokenizer, find_trained_tokenizer
 from probestore.store.records import Tokens
 
 _TEXTS_AT_ONCE = 512
+_LEAST_ROOM_FOR_TEXT = 4  # In tokens. That is enough for a pair, with what separates its texts.
 
 
 class ModelTokenizers:
@@ -124,14 +128,38 @@ class ModelTokenizers:
         if get_current_tag(self.loaded):
             self.loaded.src_lang = tokens.tag or self._default_tag
 
-    def make_subwords(self, tokens: Tokens, limit: int) -> Subwords:
-        """Return a `Subwords` that makes inputs of at most `limit` tokens, with the file and the tag in `tokens`."""
+    def make_subwords(self, tokens: Tokens, limit: int, ends_with_text: bool = False) -> Subwords:
+        """Return a `Subwords` that makes inputs of at most `limit` tokens, with the file and the tag in `tokens`.
+
+        `ends_with_text` leaves out what the model's template has after the text.
+        """
         self._set_language_tag(tokens)
         trained = self._trained if tokens.file else None
-        subwords = trained.make_subwords(limit) if trained else Subwords(self.loaded, limit)
+        template = find_template(self._model, self.loaded)
+        if trained and template and ControlTokens(self.loaded).occur_in(template.before + template.after):
+            subwords = Subwords(trained.as_transformers(), limit)  # A SentencePiece file would spell those out.
+        else:
+            subwords = trained.make_subwords(limit) if trained else Subwords(self.loaded, limit)
         if self.is_causal:
             subwords.use_start_token(self.find_start_token)
+        if template:
+            self._apply_template(subwords, replace(template, after="") if ends_with_text else template, limit)
         return subwords
+
+    def _apply_template(self, subwords: Subwords, template: Template, limit: int) -> None:
+        """Have `subwords` use the template. Raise if the tokenizer cannot, or if it leaves no room for a text."""
+        name = self._model.name
+        if not subwords.tokenizer.is_fast:
+            raise ProbestoreError(
+                f"The tokenizer of {name} does not tell which characters a token covers, so a text's tokens cannot be "
+                "told from its template's. Run it with no template."
+            )
+        subwords.use_template(template)
+        if subwords.max_text_tokens < _LEAST_ROOM_FOR_TEXT:
+            raise ProbestoreError(
+                f"The template of {name} takes {limit - subwords.max_text_tokens} of its {limit} tokens, which leaves "
+                "no room for a text. Shorten the template, or raise any max_length."
+            )
 
     def find_start_token(self) -> int:
         """Return the id of the token to put before a causal model's text."""
