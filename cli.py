@@ -221,6 +221,14 @@ def likelihood(
 
 
 @command
+def steer(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
+    """Push a model into another language as it writes, and see what comes out."""
+    from probestore.reports import terminal
+
+    terminal.show_steering(probestore.api.steer(study, store=store, **settings), probestore.open_store(store))
+
+
+@command
 def report(
     out: options.Out = Path("reports/out"),
     exports: Annotated[

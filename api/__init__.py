@@ -4,7 +4,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 `probestore.ProbestoreError`. Messages go through the `probestore` logger.
 """
 
-from probestore.api.model_commands import erase, finetune, generate, likelihood
+from probestore.api.model_commands import erase, finetune, generate, likelihood, steer
 from probestore.api.reading import compare, info, report, results
 from probestore.api.running import analyse, audit, coverage, extract
 from probestore.api.upkeep import copy, prune, remove, restore, verify
@@ -31,5 +31,6 @@ __all__ = [
     "restore",
     "results",
     "run",
+    "steer",
     "verify",
 ]

@@ -1,4 +1,4 @@
-"""The calls that run a model on data of their own: `finetune`, `erase`, `generate` and `likelihood`.
+"""The calls that run a model on data of their own: `finetune`, `erase`, `generate`, `likelihood` and `steer`.
 
 Each is a public call, which loads the study (the run's checked settings), and a `…_step`, which `run` (in
 `whole_study.py`) uses too. A step pairs a `ModelCommand` from `extract/`, which runs the model, with an analysis,
@@ -16,6 +16,7 @@ from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.analyses.likelihood import Likelihood
 from probestore.analysis.analyses.minimal_pairs import MinimalPairs
+from probestore.analysis.analyses.steering import Steering
 from probestore.analysis.engine import analysing
 from probestore.analysis.engine.analysis_plans import Plan
 from probestore.analysis.methods.identification import load_identifier
@@ -222,6 +223,50 @@ def likelihood_step(study: Study, store: Location, dry_run: bool = False) -> pd.
         repository = open_repository(store)
         tables = [analysing.planned_rows(repository, [plan], best=False) for plan in plans if plan.work]
     return pd.concat(tables, ignore_index=True)
+
+
+@document_settings
+def steer(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[setting_groups.SteerKeywords],
+) -> pd.DataFrame:
+    """Push each causal model from one language into another as it writes, and measure the language that comes out.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The test scores of `steering`, at the layer and strength that were best on dev. `results` has all of them.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> scores = api.steer(model="./gpt2", language="eng", to="fra", layers=1, strength=1, max_new_tokens=4)
+    >>> scores[["source", "language", "layer", "strength", "split"]].drop_duplicates().to_numpy().tolist()
+    [['eng', 'fra', 1, 1.0, 'test']]
+    """
+    with running("steer", study, settings, quiet, store) as loaded_study:
+        return steer_step(loaded_study, store)
+
+
+def steer_step(study: Study, store: Location) -> pd.DataFrame:
+    """Steer, and return the chosen settings' test scores, for a study that is loaded already."""
+    from probestore.extract.steering.steer_command import Steer
+
+    analysis = study.configured(Steering())
+    command = Steer(study, open_for_writing(store), analysis)
+    load_identifier(analysis.identifier).require(command.languages)
+    with _run_and_score(command, [analysis]) as plans:
+        return analysing.planned_rows(open_repository(store), plans, best=True)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import pandas as pd
 
 from probestore.api.calls import StudySource, document_settings, keep_labels, open_for_writing, running
-from probestore.api.model_commands import erase_step, finetune_step, generate_step, likelihood_step
+from probestore.api.model_commands import erase_step, finetune_step, generate_step, likelihood_step, steer_step
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, extract_step
 from probestore.api.store import open_repository
@@ -117,6 +117,7 @@ def run(
         "erase": erase_step,
         "generate": generate_step,
         "likelihood": likelihood_step,
+        "steer": steer_step,
         "coverage": coverage_step,
     }
     with running("run", study, settings, quiet, store, dry_run) as loaded_study:

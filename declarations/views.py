@@ -227,6 +227,13 @@ class Continuations(View):
 
 
 @dataclass(frozen=True)
+class SteeredText(View):
+    """A sample of prompts with their steered and unsteered continuations, from the stored table that `table` names."""
+
+    table: str
+
+
+@dataclass(frozen=True)
 class Maps(View):
     """Maps, family trees and counts of the languages that a model was trained on."""
 

@@ -1,4 +1,4 @@
-"""The settings that `finetune`, `generate` and `erase` need in order to run a model, as protocols.
+"""The settings that `finetune`, `generate`, `steer` and `erase` need in order to run a model, as protocols.
 
 Each of these commands has its settings as the fields of an analysis in `analysis/analyses/`, and `api/` hands that
 analysis to the command. `extract` may not import `analysis`, so these protocols say which fields it reads.
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from probestore.store.records import Part
 
-TOP_K = 50  # In `generate`, a model that runs locally draws each token from this many of the likeliest.
+TOP_K = 50  # In `generate` and `steer`, a model that runs locally draws each token from this many of the likeliest.
 
 
 class Recipe(Protocol):
@@ -39,6 +39,16 @@ class Sampling(Recipe, Protocol):
     samples: int  # The number of continuations of each prompt.
     max_new_tokens: int
     chat: bool  # Whether each prompt is put in the model's chat template.
+
+
+@dataclass(frozen=True, match_args=False)
+class Pushing(Recipe, Protocol):
+    """How a model is steered into other languages."""
+
+    to: list[str]
+    strengths: list[float]  # Multiples of the difference between two languages' vectors.
+    prompts: str | None  # A file, or None for the opening words of the corpus's sentences.
+    max_new_tokens: int
 
 
 @dataclass(frozen=True, match_args=False)

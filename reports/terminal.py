@@ -165,6 +165,13 @@ def _print_categories(rows: pd.DataFrame, store: Reader) -> None:
     say("Every category is in `probestore results --task minimal-pairs --where metric=category_accuracy`.")
 
 
+def show_steering(rows: pd.DataFrame, store: Reader) -> None:
+    """Print the scores from `api.steer`, and what they do not show."""
+    show_results(rows, store=store, best=True)
+    note = "The layer and strength were chosen on dev. None of this measures meaning: read the samples in the report."
+    print(textwrap.fill(note, MAX_LINE_WIDTH))
+
+
 def show_coverage(coverage_tables: dict[str, pd.DataFrame], form: str) -> None:
     """Print the tables from `api.coverage`: counts of the models' training languages, and then the languages."""
     if form == "table":

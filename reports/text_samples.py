@@ -154,3 +154,14 @@ def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
         repetitive=sample["repetitive"].map(_yes_or_no),
     )
     return table[["prompt", "continuation", "identified", "mixed", "repetitive"]].rename(columns=label_for)
+
+
+def steered_text_table(continuations: pd.DataFrame) -> pd.DataFrame:
+    """Make a table of a sample of prompts, each with its steered `text` and its `unsteered` one."""
+    sample = with_display_names(_sample_rows(continuations))
+    table = sample.assign(
+        steered=_shorten_all(sample["text"]),
+        unsteered=_shorten_all(sample["unsteered"]),
+        repetitive=sample["repetitive"].map(_yes_or_no),
+    )
+    return table[["prompt", "steered", "identified", "repetitive", "unsteered"]].rename(columns=label_for)

@@ -17,6 +17,7 @@ from probestore.analysis.analyses.pooling import Poolings
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.analyses.retrieval import Retrieval
 from probestore.analysis.analyses.similarity import Similarity
+from probestore.analysis.analyses.steering import Steering
 from probestore.analysis.analyses.transfer import Transfer
 from probestore.analysis.analyses.tree import Tree
 from probestore.analysis.base import Analysis
@@ -39,6 +40,7 @@ _CLASSES: tuple[type[Analysis], ...] = (
     Probing,
     Retrieval,
     Similarity,
+    Steering,
     Transfer,
     Tree,
 )

@@ -39,7 +39,7 @@ class Identifier:
         if unknown:
             raise ProbestoreError(
                 f"The identifier {self.name} does not know {join_names(map(language_name, unknown))}, so it could "
-                "never find a text in that language. Leave those prompts out, or choose another --identifier."
+                "never find a text in that language. Leave it out, or choose another --identifier."
             )
 
     def identify(self, text: str) -> str:

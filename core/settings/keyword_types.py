@@ -7,6 +7,7 @@ from typing import Any
 Location = str | Path
 Text = str | Path | int
 Names = str | Path | Iterable[str | Path]
+Numbers = float | str | Iterable[float | str]
 Sizes = str | int | Iterable[int | str]
 Layers = int | str | Iterable[int | str]
 Table = Mapping[str, Any]  # As a table of a study file gives it.

@@ -30,6 +30,7 @@ _REPLACEABLE_NAMES = {
     "erasure",
     "likelihood",
     "minimal-pairs",
+    "steering",
 }
 
 

@@ -20,22 +20,23 @@ from probestore.common.errors import join_names
 from probestore.core.resources.language_codes import LANGUAGE_GROUPS
 from probestore.core.settings import value_kinds as kinds
 from probestore.core.settings.declaring import Declared
-from probestore.core.settings.keyword_types import Data, Layers, Models, Names, Sizes, Table, Tasks, Text
+from probestore.core.settings.keyword_types import Data, Layers, Models, Names, Numbers, Sizes, Table, Tasks, Text
 
 # Sets of commands. A new command joins each set that describes it, and so gets the settings that name that set. To
 # share a setting that lists its commands one by one, such as `seeds`, add the command's name in that entry.
-READ_PROMPTS = ("generate",)
-READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase", "likelihood")
-STORE_MODELS = ("extract", "finetune", "erase", "generate", "likelihood")  # These run a model, and write to the store.
+READ_PROMPTS = ("generate", "steer")
+READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase", "likelihood", "steer")
+# These run a model, and write to the store.
+STORE_MODELS = ("extract", "finetune", "erase", "generate", "likelihood", "steer")
 # These can run a model that is larger than memory.
-STREAM_WEIGHTS = ("extract", "erase", "generate", "likelihood", "embed")
+STREAM_WEIGHTS = ("extract", "erase", "generate", "likelihood", "steer", "embed")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
 CHOOSE_EXAMPLES = ("extract", "analyse", "audit", "import-vectors")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
 RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 # In a study file, a table with one of these names holds settings for that command alone.
-COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "likelihood", "coverage")
+COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "likelihood", "steer", "coverage")
 # Those commands, by their tables' keys. As a study file is read, each hyphen in a key becomes an underscore.
 COMMAND_TABLES = {command.replace("-", "_"): command for command in COMMANDS_WITH_A_TABLE}
 
@@ -96,10 +97,10 @@ class CorpusGroup(TypedDict, total=False):
         Names | None,
         Declared(
             kinds.NAMES,
-            "Codes or names.",
+            "Codes or names. For steer, the one language of the prompts.",
             commands=(*CHOOSE_CORPORA, *READ_PROMPTS, "embed"),
             default=[],
-            default_text="all",
+            default_text="all; for steer, eng",
             has_singular=True,
         ),
     ]
@@ -109,7 +110,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.SPLIT_NAMES,
             "train, dev or test.",
-            commands=READ_CORPORA,
+            commands=tuple(command for command in READ_CORPORA if command != "steer"),
             default=[],
             default_text="all",
             has_singular=True,
@@ -264,7 +265,8 @@ class ModelGroup(TypedDict, total=False):
         str | None,
         Declared(
             kinds.one_of("auto", "fp32", "bf16", "fp16"),
-            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample, and fp32 for likelihood.",
+            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample, and fp32 for likelihood "
+            "and steer.",
             commands=RUN_MODELS,
             default="auto",
         ),
@@ -283,7 +285,7 @@ class ModelGroup(TypedDict, total=False):
         Declared(
             kinds.whole_number(at_least=0, below=2**32),
             "For fine-tuning and sampling.",
-            commands=("finetune", "generate"),
+            commands=("finetune", "generate", "steer"),
             default=0,
         ),
     ]
@@ -309,8 +311,8 @@ class VectorGroup(TypedDict, total=False):
         Declared(
             kinds.LAYERS,
             "Such as 0,4,8-12. Layer 0 is the embedding output.",
-            commands=(*CHOOSE_VECTORS, "erase"),
-            default_text="all",
+            commands=(*CHOOSE_VECTORS, "erase", "steer"),
+            default_text="all; for steer, three across the model's depth",
             has_singular=True,
         ),
     ]
@@ -486,7 +488,7 @@ class FinetuneGroup(TypedDict, total=False):
 
 
 class GenerateGroup(TypedDict, total=False):
-    """How `generate` samples."""
+    """How `generate` and `steer` sample."""
 
     prompts: Annotated[
         Text | None,
@@ -494,7 +496,7 @@ class GenerateGroup(TypedDict, total=False):
             kinds.TEXT,
             "A table with prompt, language and, if you like, category columns.",
             commands=READ_PROMPTS,
-            default_text="the built-in ones",
+            default_text="the built-in ones; for steer, the corpus's opening words",
         ),
     ]
     samples: Annotated[
@@ -511,7 +513,7 @@ class GenerateGroup(TypedDict, total=False):
         Declared(
             kinds.whole_number(at_least=1, at_most=4096),
             "The longest continuation.",
-            commands=("generate",),
+            commands=READ_PROMPTS,
             default=64,
         ),
     ]
@@ -524,10 +526,30 @@ class GenerateGroup(TypedDict, total=False):
         Declared(
             kinds.one_of("cld2", "geezswitch"),
             "cld2, or geezswitch after `pip install geezswitch`.",
-            commands=("generate",),
+            commands=READ_PROMPTS,
             default="cld2",
         ),
     ]
+
+
+class SteerGroup(TypedDict, total=False):
+    """Where `steer` pushes a model, and how hard."""
+
+    to: Annotated[
+        Names | None, Declared(kinds.LISTED_NAMES, "The languages to steer into.", commands=("steer",), default=[])
+    ]
+    strengths: Annotated[
+        Numbers | None,
+        Declared(
+            kinds.STRENGTHS,
+            "Multiples of the difference between the two languages' vectors. One is chosen on dev.",
+            commands=("steer",),
+            default=[0.5, 1.0, 2.0],
+            default_text="0.5,1,2",
+            has_singular=True,
+        ),
+    ]
+    strength: Numbers | None
 
 
 # The groups that each call's `**settings` are typed with. Of these, a call uses the settings that name its command.
@@ -560,7 +582,10 @@ class GenerateKeywords(CorpusGroup, ModelGroup, GenerateGroup): ...
 class LikelihoodKeywords(CorpusGroup, ModelGroup, PivotGroup): ...
 
 
-class AllKeywords(AnalyseKeywords, FinetuneGroup, GenerateGroup):
+class SteerKeywords(CorpusGroup, ModelGroup, VectorGroup, GenerateGroup, SteerGroup): ...
+
+
+class AllKeywords(AnalyseKeywords, FinetuneGroup, GenerateGroup, SteerGroup):
     """Every group, in the order that `--help` lists them. A new group must be added here, or it gives no flags."""
 
 

@@ -259,6 +259,15 @@ class Study(StudySettings):
         tables = [corpus.given() for corpus in self.corpora] or [{}]
         return [_with_treebank_languages(CorpusSettings(**defaults | table)) for table in tables]
 
+    def corpora_for(self, command: str) -> list[CorpusSettings]:
+        """Return the corpora whose tasks name one of a command's analyses or, if none does, all of them."""
+        corpora = self.chosen_corpora()
+        named = []
+        for corpus in corpora:
+            if any(analysis.command == command for analysis in self.analyses(corpus)):
+                named.append(corpus)
+        return named or corpora
+
     @property
     def model_facts(self) -> dict[str, dict[str, Any]]:
         """The `[model.NAME]` tables as plain data, without `label`, which only affects how a model is shown."""

@@ -84,24 +84,28 @@ def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -
     )
 
 
-def find_needs_for_scoring(study: Study, settings: CorpusSettings) -> CorpusNeeds:
-    """Return what to load for a language model to score.
+def find_needs_for_sentences(study: Study, settings: CorpusSettings) -> CorpusNeeds:
+    """Return what to load for a command that needs a corpus's sentences, whatever else it holds.
 
-    The tasks are those that `extract` would find, since they decide how a corpus is split. The words that are scored
-    are then the words that are probed.
+    The tasks are those that `extract` would find, since they decide how a corpus is split. The sentences of each split
+    are then the ones that are probed.
     """
-    analyses = study.analyses(settings)
-    tasks = study.needed_tasks(analyses)
-    names_minimal_pairs = any(analysis.name == MINIMAL_PAIRS for analysis in analyses)
-    request = _build_request(settings, tasks, label_free_units=[]) if tasks else ReadRequest(settings)
+    tasks = study.needed_tasks(study.analyses(settings))
     return CorpusNeeds(
-        request=replace(request, scores_text=True, has_minimal_pairs=names_minimal_pairs),
+        request=_build_request(settings, tasks, label_free_units=[]) if tasks else ReadRequest(settings),
         tasks=tasks or study.default_tasks(),
         are_tasks_required=bool(tasks),
         label_free_units=["sentence"],
         needs_train=False,
         loads_every_unit=True,
     )
+
+
+def find_needs_for_scoring(study: Study, settings: CorpusSettings) -> CorpusNeeds:
+    """Return what to load for a language model to score."""
+    needs = find_needs_for_sentences(study, settings)
+    names_minimal_pairs = any(analysis.name == MINIMAL_PAIRS for analysis in study.analyses(settings))
+    return replace(needs, request=replace(needs.request, scores_text=True, has_minimal_pairs=names_minimal_pairs))
 
 
 def _build_request(settings: CorpusSettings, tasks: Sequence[Task], label_free_units: Sequence[str]) -> ReadRequest:

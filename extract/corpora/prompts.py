@@ -1,4 +1,4 @@
-"""Read the table of prompts that `probestore generate` gives to a model."""
+"""Read the table of prompts that `probestore generate` or `steer` gives to a model."""
 
 from itertools import chain
 from pathlib import Path
@@ -16,22 +16,28 @@ from probestore.extract.corpora.readers.tables import read_table
 from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS
 
 # The names that each column may have in the file.
-_HEADERS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
+_HEADERS = {
+    "prompt": ("prompt", "text"),
+    "language": ("language", "lang"),
+    "category": ("category", "topic"),
+    "split": ("split",),
+}
 
 
-def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
+def read_prompts(file: str | None, study: Study, default_language: str = "") -> pd.DataFrame:
     """Return the distinct prompts of `file`, or the built-in ones if it is None, in the study's languages.
 
     `study` is the run's settings. If it names no language, all are kept. The columns are `prompt`, `language` (a
-    three-letter code), `category` ("" if the file has none) and `corpus` (the name to store the results under).
+    three-letter code), `category` and `split` ("" if the file has none), and `corpus` (the name to store the results
+    under). With a `default_language`, the file needs no column of languages.
     """
     if file:
         path = Path(file).expanduser()
-        table = _read_prompt_table(path, study.encoding)
+        table = _read_prompt_table(path, study.encoding, default_language)
         corpus = path.stem
     else:
         path = PROMPTS_FILE
-        table = _read_prompt_table(path, "utf-8")
+        table = _read_prompt_table(path, "utf-8", default_language)
         corpus = BUILT_IN_PROMPTS
     _check_prompts(table, path)
 
@@ -51,20 +57,21 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
     return table
 
 
-def _read_prompt_table(path: Path, encoding: str) -> pd.DataFrame:
-    """Read a file's `prompt`, `language` and `category` columns, whichever of the accepted names they have."""
+def _read_prompt_table(path: Path, encoding: str, default_language: str) -> pd.DataFrame:
+    """Read a file's columns, whichever of the accepted names they have."""
     if not path.is_file():
         raise ProbestoreError(
             f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
         )
     columns = read_table(path, CorpusSettings(encoding=encoding), list(chain(*_HEADERS.values()))).columns
-    for role in ("language", "prompt"):
+    for role in ["prompt"] if default_language else ["language", "prompt"]:
         if find_column(columns, *_HEADERS[role]) is None:
             raise ProbestoreError(f"{path} has no {role} column (it has {join_names(columns) or 'none'}). Add one.")
+    defaults = {"language": default_language}
     cells_by_role = {}
     for role, names in _HEADERS.items():
         name = find_column(columns, *names)
-        cells_by_role[role] = columns[name] if name else ""
+        cells_by_role[role] = columns[name] if name else defaults.get(role, "")
     return pd.DataFrame(cells_by_role, dtype="str")
 
 

@@ -12,12 +12,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from probestore.core.tasks.scored_text import BITS_PER_HIDDEN_BYTE, CAUSAL
+from probestore.extract.likelihood.hidden_text import find_hidden_text
 from probestore.extract.likelihood.inputs import Input, Inputs
-from probestore.extract.models.encoder import Advance, StartOver
+from probestore.extract.likelihood.tokenised import TokenisedTexts
+from probestore.extract.models.encoder import Advance, Block, StartOver
 from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.tokenizers.alignment import Indices
+from probestore.extract.models.tokenizers.subwords import Subwords
 
 # So many tokens of input are sorted into batches together. More would waste less on padding, and take more memory.
 _TOKENS_AT_ONCE = 262_144
@@ -38,6 +42,17 @@ def measure_bits(
                     advance(size * len(tokens) / inputs.prediction_count)
     cpu_kernels.release_freed_memory()
     return bits[inputs.source_of_token]
+
+
+def measure_texts(model: LanguageModel, subwords: Subwords, texts: Sequence[str]) -> NDArray[np.float64]:
+    """Return a causal model's bits for each text, as `likelihood` counts them. Blanks around a text are dropped."""
+    tokenised = TokenisedTexts(Block("sentence", [text.strip() for text in texts], slice(0, len(texts))), subwords)
+    ids = tokenised.alignment.ids
+    model.network.require_known_id(ids.max(initial=0), model.name)
+    bits = measure_bits(model, Inputs(tokenised, CAUSAL), ids, advance=lambda _: None, size=0)
+    hidden = find_hidden_text(tokenised)
+    hidden_bytes = np.bincount(tokenised.text_of_word, hidden.unknown_bytes + hidden.dropped_bytes, len(texts))
+    return np.bincount(tokenised.text_of_token, bits, len(texts)) + BITS_PER_HIDDEN_BYTE * hidden_bytes
 
 
 def _group_inputs(inputs: Iterable[Input]) -> Iterator[list[Input]]:

@@ -35,7 +35,7 @@ def read_texts(study: Study, pivot: str) -> tuple[list[ScoredText], list[str]]:
     """Return the texts to score, each pivot before its translations, and a message for each that cannot be read."""
     unavailable: Unavailable = {}
     texts_by_key: dict[tuple[str, str, str], ScoredText] = {}
-    for settings in _choose_corpora(study):
+    for settings in study.corpora_for(LIKELIHOOD):
         corpus = load_with_pivot(study, find_needs_for_scoring(study, settings), pivot, unavailable)
         if any(analysis.name == MINIMAL_PAIRS for analysis in study.analyses(settings)):
             _require_minimal_pairs(corpus, study)
@@ -47,16 +47,6 @@ def read_texts(study: Study, pivot: str) -> tuple[list[ScoredText], list[str]]:
                 )
     texts = sorted(texts_by_key.values(), key=lambda text: not text.is_pivot)
     return texts, list(unavailable.values())
-
-
-def _choose_corpora(study: Study) -> list[CorpusSettings]:
-    """Return the corpora whose tasks name this command's analyses or, if none does, all of them."""
-    corpora = study.chosen_corpora()
-    named = []
-    for corpus in corpora:
-        if any(analysis.command == LIKELIHOOD for analysis in study.analyses(corpus)):
-            named.append(corpus)
-    return named or corpora
 
 
 def _require_minimal_pairs(corpus: CorpusWithPivot, study: Study) -> None:

@@ -22,7 +22,7 @@ from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.query.prediction_counts import read_confusion, read_errors, read_pairs, read_split
 from probestore.store.query.reader import Reader
 from probestore.store.query.score_tables import method_version_warning, score_table, tidy, warn_of_other_methods
-from probestore.store.query.vector_queries import usual_pooling
+from probestore.store.query.vector_queries import mean_vector, usual_pooling
 from probestore.store.results.fold_layers import FOLD_LAYERS, choose_for_each_fold, is_mixture, layers_in, mixed_result
 from probestore.store.results.score_columns import DESCRIPTIVE
 from probestore.store.vectors.groups import warn_of_outdated
@@ -49,6 +49,7 @@ __all__ = [
     "is_mixture",
     "labelled_array",
     "layers_in",
+    "mean_vector",
     "method_version_warning",
     "mixed_result",
     "ranking_metric",

@@ -19,7 +19,7 @@ def labelled_array(
     values
         A NumPy or Dask array of shape (layer, row, dim).
     unit
-        "word" or "sentence", which becomes the name of the dimension of rows.
+        "word", "sentence" or "language", which becomes the name of the dimension of rows.
     layers
         The number of each layer in `values`.
     table

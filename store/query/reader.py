@@ -263,6 +263,50 @@ class Reader:
 
     @singular_or_plural
     @_at_one_moment
+    def language_vectors(
+        self,
+        model: str | None = None,
+        corpus: str | None = None,
+        language: str | Sequence[str] | None = None,
+        split: str = "train",
+        pooling: str | None = None,
+        layer: int | Sequence[int] | None = None,
+    ) -> "xr.DataArray":
+        """Return each language's vector at each layer: the mean of its stored sentence vectors.
+
+        `probestore steer` adds the difference of two of these to a layer.
+
+        Parameters
+        ----------
+        model, corpus
+            Which hidden states. Each can be left out if only one is stored.
+        language
+            One name or several. By default, all that are stored.
+        split
+            The split to average, for a corpus that has no train.
+        pooling
+            How a sentence's tokens were pooled. By default `mean`, if that is stored.
+        layer
+            The layers to keep, where 0 is the embedding output. By default, all that every language has.
+
+        Returns
+        -------
+        xarray.DataArray of float32, shape (layer, language, dim)
+            Its coordinate `sentences` counts what each mean is taken over.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> vectors = probestore.open_store("features").language_vectors("bert")
+        >>> direction = vectors.sel(language="fra", layer=2) - vectors.sel(language="eng", layer=2)
+        >>> direction.shape
+        (32,)
+        """
+        where = {"model": model, "corpus": corpus, "language": language, "split": split}
+        return vector_queries.query_language_vectors(self._repository, where, pooling, layer)
+
+    @singular_or_plural
+    @_at_one_moment
     def frame(
         self,
         model: str | None = None,

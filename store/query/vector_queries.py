@@ -1,4 +1,4 @@
-"""Work out which stored vectors a user's query means, for `Store.words`, `Store.sentences` and `Store.frame`.
+"""Work out which stored vectors a user's query means, for `Store.words`, `Store.frame` and their like.
 
 A group is the vectors of one model × corpus × language × split × unit (word or sentence) × pooling, and a `Repository`
 finds the groups in a store. A "pruned" layer is one whose vectors were deleted to save space. A query may leave out any
@@ -8,14 +8,19 @@ long to import.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.spellings import as_list
 from probestore.store.name_lookup import Where, accepted_values
+from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.repository import Repository
+from probestore.store.vectors.arrays import empty_mask, read_block
 from probestore.store.vectors.groups import Group, shared_layers, warn_of_outdated
 
 if TYPE_CHECKING:
@@ -88,6 +93,43 @@ def query_frame(
     warn_of_outdated(groups)
     tables = _select_rows(repository, groups, labels)
     return lazy.data_frame(repository.path, layer_number, list(zip(groups, tables, strict=True)))
+
+
+def query_language_vectors(repository: Repository, where: Where, pooling: str | None, layer: Any) -> "xr.DataArray":
+    """Return the mean sentence vector of each language in `where`, in the shape (layer, language, dim)."""
+    from probestore.store.query import lazy
+
+    groups = _prefer_models_to_baselines(repository.groups(unit="sentence", **where))
+    for dimension in ("model", "corpus", "split"):
+        _require_one(repository, dimension, groups)
+    groups = _select_pooling(repository, groups, pooling)
+    _require_one(repository, "pooling", groups)
+
+    layers = [repository.resolve("layer", number, shared_layers(groups)) for number in accepted_values("layer", layer)]
+    layers = layers or [number for number in shared_layers(groups) if all(number in group.layers for group in groups)]
+    for group in groups:
+        lazy.require_layers(repository.path, group, layers or group.known_layers)
+    if not layers:
+        raise ProbestoreError("These languages have no layer in common. Name fewer with language=, or extract more.")
+    warn_of_outdated(groups)
+    means = [[mean_vector(repository.path, group, number) for group in groups] for number in layers]
+    sizes = [group.rows - len(group.empty_rows) for group in groups]
+    table = pd.DataFrame({"sentences": sizes}, index=[group.language for group in groups])
+    attributes = {name: getattr(groups[0], name) for name in ("model", "corpus", "split", "pooling")}
+    return labelled_array(np.array(means), "language", layers, table, attributes)
+
+
+def mean_vector(root: Path, group: Group, layer: int, rows: Sequence[int] | None = None) -> NDArray[np.float32]:
+    """Return the mean of a group's vectors at one layer, or of some `rows` of it. Rows with no token are left out."""
+    is_counted = ~empty_mask(group)
+    if rows is not None:
+        is_counted &= np.isin(np.arange(group.rows), rows)
+    if not is_counted.any():
+        raise ProbestoreError(f"No sentence gave a token, for {group.describe()}. Check the text and the tokenizer.")
+    total = np.zeros(group.dim)
+    for block in group.blocks:
+        total += read_block(root, group, layer, block)[is_counted[group.block(block)]].sum(axis=0, dtype=np.float64)
+    return (total / is_counted.sum()).astype(np.float32)
 
 
 def _prefer_models_to_baselines(groups: list[Group]) -> list[Group]:

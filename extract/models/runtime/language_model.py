@@ -1,6 +1,6 @@
 """Runs a masked or causal language model's head, from the last hidden states to the loss of a prediction.
 
-The commands `likelihood` and `erase` use this.
+The commands `likelihood`, `erase` and `steer` use this.
 
 The *head* is the output layer that turns the last hidden states into logits, not an attention head. A layer is
 *streamed* if it waits in host memory or on disk until it runs. `source.study` holds the run's settings.
@@ -65,6 +65,7 @@ class LanguageModel:
     _refusal = "cannot be scored"  # What an error says of a model that `_find_obstacle` rejects.
 
     def __init__(self, source: ModelSource, subwords: Subwords) -> None:
+        self.name = source.name
         self._source = source
         self._subwords = subwords
         self.device = hardware.choose_device(source.study.device)

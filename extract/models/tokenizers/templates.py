@@ -47,7 +47,6 @@ def _render_chat(model: Model, tokenizer: Any, message: str) -> Template:
             f"{model.name} has no chat template, as a base model seldom has. Run it with none. To give only some "
             "models theirs, name those as MODEL+chat."
         )
-    turns = [{"role": "user", "content": message}]
     try:
         # A template can be given only data, so the clock that it reads is replaced.
         with mock.patch("transformers.utils.chat_template_utils.datetime", SimpleNamespace(now=lambda: _FIXED_DATE)):
