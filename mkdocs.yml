@@ -48,6 +48,7 @@ nav:
       - grammar.md
       - conditional-and-erasure.md
       - likelihood.md
+      - llms.md
       - training.md
       - queries.md
       - keeping-work.md

@@ -103,12 +103,12 @@ class Steering(Analysis):
             share=True,
             baselines=("random_target_language", "unsteered_target_language"),
         ),
+        Metric(_CHOOSING_METRIC, "And sound", headline=True, share=True),
         Metric("random_target_language", "Random direction", headline=True, share=True),
         Metric("unsteered_target_language", "Unsteered", headline=True, share=True),
         Metric("repetitive", headline=True, share=True, lower_is_better=True),
         Metric("bits_per_byte", headline=True, lower_is_better=True),
         Metric("real_bits_per_byte", "Real text's bits", headline=True, lower_is_better=True),
-        Metric(_CHOOSING_METRIC, "In the language, and sound", share=True),
         Metric("source_language", "In the prompt's language", share=True),
     )
     cautions = (_DEGENERATE, _NO_BETTER_THAN_RANDOM)
@@ -173,7 +173,7 @@ class Steering(Analysis):
         tables = []
         for (split, strength), by_metric in estimates.items():
             rows = to_rows(by_metric, strength=strength, is_chosen=strength == chosen)
-            tables.append(tabulate_split(rows, split, _check(by_metric)))
+            tables.append(tabulate_split(rows, split, _check(by_metric) if strength == chosen else []))
         steered = next(result for result in samples if result.slot.own["condition"] == STEERED)
         sample_notes = steered.read_stored(root).notes_as(SampleNotes)
         # There are no seeds to give a standard deviation. `facts` are columns that describe the model.

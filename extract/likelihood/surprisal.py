@@ -52,7 +52,8 @@ def measure_texts(model: LanguageModel, subwords: Subwords, texts: Sequence[str]
     bits = measure_bits(model, Inputs(tokenised, CAUSAL), ids, advance=lambda _: None, size=0)
     hidden = find_hidden_text(tokenised)
     hidden_bytes = np.bincount(tokenised.text_of_word, hidden.unknown_bytes + hidden.dropped_bytes, len(texts))
-    return np.bincount(tokenised.text_of_token, bits, len(texts)) + BITS_PER_HIDDEN_BYTE * hidden_bytes
+    token_bits = np.bincount(tokenised.text_of_token, bits, len(texts)).astype(np.float64)
+    return token_bits + BITS_PER_HIDDEN_BYTE * hidden_bytes
 
 
 def _group_inputs(inputs: Iterable[Input]) -> Iterator[list[Input]]:

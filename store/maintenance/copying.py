@@ -123,6 +123,11 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
 
     identifiers = {group.fingerprint for group in selected_groups if not group.provenance.baseline}
     identifiers.update(record.result.address for record in matching if isinstance(record, StoredResult))
+    # A score is shown only beside the outputs that it was computed from. Steering keeps those under another language.
+    sources = set()
+    for record in matching:
+        if isinstance(record, StoredResult):
+            sources.update(record.result.source_addresses)
     selected = {group.fingerprint for group in selected_groups}
     left_out = {group.fingerprint for group in shown_groups} - selected
     results = []
@@ -132,7 +137,7 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
         is_about_selection = not identifiers.isdisjoint([entry.result.address, *inputs])
         # Models share baselines, so reading a selected baseline counts only if the result reads no other vectors.
         reads_only_selection = not selected.isdisjoint(inputs) and left_out.isdisjoint(inputs)
-        if is_about_whole_store or is_about_selection or reads_only_selection:
+        if is_about_whole_store or is_about_selection or reads_only_selection or entry.result.address in sources:
             results.append(entry)
     return selected_groups, results
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from chatting import chat_model
 from families import (
     FP8,
     SENTENCES,
@@ -22,6 +23,7 @@ from families import (
 )
 from made import value, write
 from small import corpus
+from two_languages import parallel_corpus, two_language_model
 
 import probestore
 from probestore import api
@@ -126,6 +128,21 @@ def test_generate_writes_what_the_cpu_does(max_memory):
     assert found.tolist() == generate(source, **ON_CPU).tolist()
 
 
+@WHOLE_AND_STREAMED
+def test_steer_writes_in_a_chat_template_what_the_cpu_does(max_memory):
+    given = {"model": f"{chat_model()}+chat", "to": "fra", "layers": [0, 1, 2], "strength": 2, "max_new_tokens": 6}
+    api.steer(**given, device=DEVICE, max_memory=max_memory, precision="fp32")
+    api.steer(**given, **ON_CPU)
+    found, expected = (table("steering", "continuations", store) for store in ("features", "cpu"))
+    assert np.mean(found["text"] == expected["text"]) > 0.99  # Rounding can tip a draw that falls between two tokens.
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp16", "bf16"])
+def test_steer_finds_a_planted_language(precision):
+    given = {"model": two_language_model(), "data": parallel_corpus(), "to": "fra", "max_new_tokens": 12}
+    assert value(api.steer(**given, device=DEVICE, precision=precision), "target_language") > 0.9
+
+
 def test_an_fp8_checkpoint_needs_no_kernel_from_the_hub():
     source = save(Path("model"), "llama", intermediate_size=32)
     expected = mean_states(plain(source), SENTENCES)
@@ -143,7 +160,7 @@ def test_a_model_that_overflows_fp16_runs_in_a_wider_type(family, data):
     assert len(generate(source, device=DEVICE)) == 16
 
 
-@pytest.mark.parametrize("command", ["extract", "erase", "finetune", "generate"])
+@pytest.mark.parametrize("command", ["extract", "erase", "finetune", "generate", "steer"])
 def test_each_model_gives_its_memory_back_before_the_next_loads(command, data, monkeypatch):
     models = [save(Path(f"model{number}"), "llama", hidden_size=128) for number in range(3)]
     run = {
@@ -151,6 +168,7 @@ def test_each_model_gives_its_memory_back_before_the_next_loads(command, data, m
         "erase": lambda chosen: erase(chosen, data, device=DEVICE),
         "finetune": lambda chosen: finetune(chosen, data, epochs=1, device=DEVICE),
         "generate": lambda chosen: generate(chosen, device=DEVICE, max_memory="900kB"),
+        "steer": lambda chosen: api.steer(models=chosen, to="fra", strength=1, max_new_tokens=2, device=DEVICE),
     }[command]
     run(models[:1])  # CUDA's libraries keep workspaces from their first call.
     before, at_each_load, load = allocated_bytes(), [], checkpoints.load_weights
