@@ -2,7 +2,8 @@
 
 `probestore steer` runs the model, in `extract/steering/`, and stores a *result*, or folder of tables, for each split
 and condition. This file identifies the language of each continuation, and gives one result of scores for each layer.
-That has rows for every strength, and `is_chosen` marks those of the layer's best strength on dev.
+That has rows for every strength, and `is_chosen` marks those of the layer's best strength on dev. The strength is thus
+no dimension, and two models are compared each at its own.
 
 The *source* is the language of the prompts, and the *target* is the one to steer into. A result's *slot* is its key.
 """
@@ -39,7 +40,6 @@ from probestore.store.repository import Repository
 
 _SOURCE = Dimension("source", "From", holds="language", optional=True)
 _PROMPTS = Dimension("prompts", optional=True)  # The name of the user's file of prompts.
-_STRENGTH = Dimension("strength", variant=False, sorts=False)
 _CHOOSING_METRIC = "sound_target_language"
 _MOST_BITS_RATIO = 1.5  # A continuation that needs more than this many times real text's bits per byte is gibberish.
 _WITHIN_A_LAYER = ("split", "strength", "condition")  # What tells apart the stored texts of one layer.
@@ -92,7 +92,7 @@ class Steering(Analysis):
     command = "steer"
     fit_part = "samples"  # The stored name of the results that hold the continuations.
     needs = Needs()
-    dimensions = (CORPUS, _PROMPTS, MODEL, _SOURCE, LANGUAGE, LAYER, _STRENGTH)
+    dimensions = (CORPUS, _PROMPTS, MODEL, _SOURCE, LANGUAGE, LAYER)
     main_rows = "is_chosen"
     metrics = (
         Metric(
@@ -102,6 +102,7 @@ class Steering(Analysis):
             compared=True,
             share=True,
             baselines=("random_target_language", "unsteered_target_language"),
+            terms=("target_language", "random_target_language"),
         ),
         Metric(_CHOOSING_METRIC, "And sound", headline=True, share=True),
         Metric("random_target_language", "Random direction", headline=True, share=True),

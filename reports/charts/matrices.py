@@ -188,6 +188,8 @@ def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Dec
     is_rare = (squares["n"] < _RARE_SHARE * squares["n"].max()).fillna(False)
     limit = max(float(squares[~is_rare]["value"].abs().max()), _MIN_SCALE_LIMIT)
     scale = alt.Scale(range=[VERMILION, *BLUES], domain=[-limit, 0, limit], interpolate="rgb", clamp=True)
+    if not (squares["value"] < 0).any():
+        scale = alt.Scale(range=list(BLUES), domain=[0, limit], interpolate="rgb", clamp=True)
     shade = alt.Color("value:Q", title=score_title, scale=scale, legend=alt.Legend(**score_format(is_share)))
 
     position = {"x": alt.X("layer:O", title="Layer"), "y": alt.Y("down:N", title=down_title)}

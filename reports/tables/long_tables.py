@@ -80,8 +80,8 @@ def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[s
         always_shown = dimension.optional or not dimension.variant or differs_from_first
         if varying_columns(rows, [name]) or (always_shown and has_values(rows, name)):
             keys.append(name)
-    # `coverage` says whether the model was trained on the language.
-    keys += [name for name in ("coverage", "layer") if has_values(rows, name)]
+    # `coverage` says whether the model was trained on the language. Steering chooses a `strength` with its layer.
+    keys += [name for name in ("coverage", "layer", "strength") if has_values(rows, name)]
     keys += varying_columns(rows, ["split"])
     keys = list(dict.fromkeys(keys))
     if rows.duplicated([*keys, "metric"]).any():  # The metric is a breakdown, such as by category.

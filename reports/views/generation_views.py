@@ -47,7 +47,7 @@ def steered_text_blocks(view: SteeredText, inputs: ViewInputs) -> Iterator[Block
     if continuations is None:
         return
     keys = [name for name in inputs.declaration.dimension_names if name in continuations and name in inputs.best]
-    chosen = inputs.best[[*keys, "split"]].drop_duplicates()
+    chosen = inputs.best[[*keys, "split", "strength"]].drop_duplicates()
     steered = continuations[continuations["condition"] == STEERED].merge(chosen)
     unsteered = continuations[continuations["condition"] == UNSTEERED].drop(columns="strength")
     unsteered = unsteered.filter([*keys, "split", "prompt", "text"]).rename(columns={"text": "unsteered"})

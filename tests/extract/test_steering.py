@@ -1,5 +1,6 @@
 """Steering adds the right vector in the right place, and finds what was planted, and nothing where nothing was."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -70,8 +71,11 @@ def test_models_with_other_strengths_are_compared_reported_and_made_again():
     best = api.results("steering", best=True)
     assert best.groupby("model")["strength"].first().tolist() == [1, 0.1]
     assert api.compare("steering", ["fluent", "loops"])["difference"].item() > 0.9
+    for baseline in ("random", "unsteered"):
+        assert api.compare("steering", "fluent", against=baseline)["difference"].item() > 0.9
 
     page = api.report().read_text("utf-8")
+    assert "fluent leads in French" in re.sub("<.*?>", "", page)
     for words in ("By layer and strength", "Sample continuations", "voudraient", "None of this measures meaning"):
         assert words in page
     assert "voudraient" not in api.report(text=False).read_text("utf-8")
