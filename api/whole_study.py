@@ -122,6 +122,8 @@ def run(
     }
     with running("run", study, settings, quiet, store, dry_run) as loaded_study:
         commands = _commands_for(loaded_study)
+        if dry_run and "steer" in commands:
+            say("The plan leaves out steering, which extracts each language's train and then generates text.")
         if dry_run and "likelihood" in commands:
             work = likelihood_step(study_for("likelihood"), store, dry_run)
             if "extract" not in commands:

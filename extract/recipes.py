@@ -42,7 +42,7 @@ class Sampling(Recipe, Protocol):
 
 
 @dataclass(frozen=True, match_args=False)
-class Pushing(Recipe, Protocol):
+class Steering(Recipe, Protocol):
     """How a model is steered into other languages."""
 
     to: list[str]

@@ -28,7 +28,7 @@ from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.steering_conditions import RANDOM, REAL, STEERED, UNSTEERED
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, Dimension
@@ -42,7 +42,7 @@ _SOURCE = Dimension("source", "From", holds="language", optional=True)
 _PROMPTS = Dimension("prompts", optional=True)  # The name of the user's file of prompts.
 _CHOOSING_METRIC = "sound_target_language"
 _MOST_BITS_RATIO = 1.5  # A continuation that needs more than this many times real text's bits per byte is gibberish.
-_WITHIN_A_LAYER = ("split", "strength", "condition")  # What tells apart the stored texts of one layer.
+_WITHIN_A_LAYER = ("split", "strength", "condition", "variant")  # What tells apart the stored texts of one layer.
 _RECIPE = ("max_new_tokens", "seed")  # Results that differ in these get a warning when they are shown together.
 _DEGENERATE = CautionKind(
     "degenerate",
@@ -210,11 +210,9 @@ class Steering(Analysis):
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Yield a sentence for the report's methods, on how the text was sampled."""
         sampling = entry.read_sources(entry.root)[0].notes_as(SampleNotes).sampling
-        prompts = (
-            "the user's own" if _PROMPTS.name in entry.slot.own else "the first four words of dev and test sentences"
-        )
+        prompts = "the user's own" if _PROMPTS.name in entry.slot.own else "the first four words of sentences"
         yield (
-            f"For steering on {entry.slot.corpus}, the vectors came from {sampling['vectors_from']}, and the prompts "
+            f"For steering on {entry.slot.corpus}, the vectors came from {sampling['vectors_from']}. The prompts "
             f"were {prompts}. Each was continued once, for up to {sampling['max_new_tokens']} tokens from the top "
             f"{sampling['top_k']}, in {sampling['precision']}, and languages were identified by "
             f"{entry.result.settings['identifier']}."
@@ -240,6 +238,8 @@ def _estimate(texts: pd.DataFrame, slot: Slot) -> _Estimates:
     }
     estimates = {metric: metrics.share(np.arange(len(mask)), mask.to_numpy()) for metric, mask in hits.items()}
     bits = metrics.ratio(steered["bits"], steered["bytes"], len(steered))
+    if not steered["bytes"].any():  # The model wrote nothing, which must not pass for perfect prediction.
+        bits = exact(np.nan, len(steered))
     return estimates | {"bits_per_byte": bits, "real_bits_per_byte": real_bits}
 
 

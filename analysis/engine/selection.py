@@ -89,7 +89,7 @@ class Selection:
 
     @cached_property
     def _all_groups(self) -> list[Group]:
-        return self.repository.groups()
+        return [group for group in self.repository.groups() if not group.only_for_steering]
 
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
         """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out.

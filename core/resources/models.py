@@ -19,7 +19,7 @@ from probestore.common.globs import expand_pattern, is_pattern
 from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
-from probestore.core.resources.template_names import add_suffix, split_suffix
+from probestore.core.resources.template_names import add_suffix, split_argument, split_suffix
 from probestore.core.resources.watched_files import WatchedFiles
 from probestore.store.records import IN_MEMORY, Training, is_hidden
 
@@ -305,6 +305,8 @@ def build_model(name: str, source: str, tables: ModelTables) -> Model:
         name = source
         source = path
     _require_recorded_place(name, source)
+    if split_argument(source)[1]:
+        raise ProbestoreError(f'{source} is no path. Leave its ending out, and add template = "chat" to its table.')
     folder = _find_folder(source) if source else None
     if not folder and not all(source.split("@")):  # The source is empty, or lacks the ID or the REVISION.
         raise ProbestoreError(

@@ -31,7 +31,7 @@ from probestore.core.resources.models import (
     split_name_and_source,
 )
 from probestore.core.resources.python_objects import LoadedModel
-from probestore.core.resources.template_names import CHAT, PROMPT_SUFFIX, split_suffix
+from probestore.core.resources.template_names import CHAT, PROMPT_SUFFIX, split_argument, split_suffix
 
 STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Matches {step} or {step:06} in a table's `path`.
 
@@ -61,8 +61,8 @@ def expand_model_argument(argument: str | LoadedModel, tables: ModelTables) -> l
     if isinstance(argument, LoadedModel):
         return [parse_model(argument, tables)]
     name, source = split_name_and_source(argument)
-    without_suffix, suffix = split_suffix(argument)
-    if not suffix or Path(source).expanduser().exists() or tables.get(source, {}).keys() & {"path", "steps"}:
+    without_suffix, suffix = split_argument(argument)
+    if not suffix or tables.get(source, {}).keys() & {"path", "steps"}:
         return _expand_source(name, source, tables)
     if suffix == PROMPT_SUFFIX:
         raise ProbestoreError(f"The name {argument} does not say which prompt. Give {without_suffix} with --template.")

@@ -19,7 +19,7 @@ from pathlib import Path
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.models import hub_id, is_path, split_name_and_source
 from probestore.core.resources.series import is_glob
-from probestore.core.resources.template_names import split_suffix
+from probestore.core.resources.template_names import split_argument, split_suffix
 from probestore.store.repository import Repository
 
 
@@ -32,14 +32,12 @@ def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
     if checkpoints:
         return checkpoints
 
-    without_suffix, suffix = split_suffix(text)  # Such as `+chat`.
-    name, source = split_name_and_source(without_suffix)
+    name, source, suffix = _parse(text)
     if is_glob(source):
-        matches = _match_glob(repository, versions.models, without_suffix)
-        return [model for model in matches if (versions.lineage(model).series or model).endswith(suffix)]
-    series_names = [name + suffix] if name else _find_series(repository, source, suffix)
-    if name + suffix in versions.models:
+        return _match_glob(repository, versions.models, text)
+    if name and name + suffix in versions.models:
         return []
+    series_names = [name + suffix] if name else _find_series(repository, source, suffix)
     models: list[str] = []
     for series in series_names:
         models += versions.members(series)
@@ -66,7 +64,7 @@ def find_models_to_delete(repository: Repository, text: str, stored: Collection[
     if hub_id(text) in stored:  # `hub_id` expands a built-in short name, such as `xlm-r`.
         return [hub_id(text)]
 
-    _, source = split_name_and_source(text)
+    _, source, _ = _parse(text)
     # Only text that is written as a path is taken for one, so that a name means the same in every working folder.
     is_written_as_path = "/" in source or os.sep in source or source.startswith((".", "~"))
     if is_glob(source):
@@ -84,8 +82,7 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
     Return `text` itself if no model came from there. Raise if one did, but other weights have since been extracted
     under that model's name. A model is named after its folder, so `a/best` and a later `b/best` are both `best`.
     """
-    without_suffix, suffix = (text, "") if Path(text).exists() else split_suffix(text)
-    explicit_name, location = split_name_and_source(without_suffix)
+    explicit_name, location, suffix = _parse(text)
     folder = Path(location).expanduser().resolve()
     name = (explicit_name or folder.name) + suffix
     versions = repository.versions
@@ -94,9 +91,8 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
     if version_folders and version_folders[0] == folder:
         return name
     if not explicit_name:
-        for checkpoint, checkpoint_folder in _get_model_folders(repository).items():
-            series = versions.lineage(checkpoint).series
-            if checkpoint_folder == folder and series and split_suffix(series)[1] == suffix:
+        for checkpoint, checkpoint_folder in _get_model_folders(repository, suffix).items():
+            if checkpoint_folder == folder and versions.lineage(checkpoint).series:
                 return checkpoint
     if folder in version_folders:
         raise ProbestoreError(
@@ -108,10 +104,11 @@ def find_model_from_folder(repository: Repository, text: str) -> str:
 
 def _find_models_from_path(repository: Repository, text: str) -> list[str]:
     """Return the model that came from a PATH or NAME=PATH, or else the checkpoints that came from its subfolders."""
-    explicit_name, source = split_name_and_source(text)
+    explicit_name, source, suffix = _parse(text)
+    explicit_name = explicit_name and explicit_name + suffix
     path = Path(source).expanduser().resolve()
     versions = repository.versions
-    folders = _get_model_folders(repository)
+    folders = _get_model_folders(repository, suffix)
 
     models = [model for model, folder in folders.items() if folder == path and explicit_name in ("", model)]
     if len(models) > 1:
@@ -127,7 +124,7 @@ def _find_models_from_path(repository: Repository, text: str) -> list[str]:
     if checkpoints:
         return checkpoints
 
-    name = explicit_name or path.name
+    name = explicit_name or path.name + suffix
     if folders.get(name):
         raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {path}. If you mean it, give {name}.")
     return versions.members(hub_id(text))  # A hub id has a slash too.
@@ -135,14 +132,15 @@ def _find_models_from_path(repository: Repository, text: str) -> list[str]:
 
 def _match_glob(repository: Repository, models: Collection[str], text: str) -> list[str]:
     """Return the `models` whose name, folder or training run's folder matches a GLOB or NAME=GLOB."""
-    name, pattern = split_name_and_source(text)
+    name, pattern, suffix = _parse(text)
     absolute_pattern = str(Path(pattern).expanduser().resolve())
     versions = repository.versions
-    folders = _get_model_folders(repository)
+    folders = _get_model_folders(repository, suffix)
     matches = []
     for model in models:
-        first_part, slash, _ = model.partition("/")
-        if name and not model.startswith(f"{name}/") and not (slash and split_suffix(first_part)[0] == name):
+        if name and not model.startswith((f"{name}/", f"{name}{suffix}/")):
+            continue
+        if suffix and model not in folders:
             continue
         paths = []
         folder = folders.get(model)
@@ -161,7 +159,7 @@ def _find_series(repository: Repository, source: str, suffix: str) -> list[str]:
     Their names must end in `suffix`, which is `+chat`, `+template` or nothing.
     """
     path = Path(source).expanduser().resolve()
-    folders = _get_model_folders(repository)
+    folders = _get_model_folders(repository, suffix)
     if hub_id(source) + suffix in folders or path in folders.values():  # It is a single model.
         return []
 
@@ -172,7 +170,7 @@ def _find_series(repository: Repository, source: str, suffix: str) -> list[str]:
         series = versions.lineage(model).series
         if series.casefold() == (hub_id(source) + suffix).casefold():
             by_name.add(series)
-        if series and folder and folder.parent == path and split_suffix(series)[1] == suffix:
+        if series and folder and folder.parent == path:
             by_folder.add(series)
     if by_name or by_folder:
         return sorted(by_name or by_folder)
@@ -182,7 +180,21 @@ def _find_series(repository: Repository, source: str, suffix: str) -> list[str]:
     return []
 
 
-def _get_model_folders(repository: Repository) -> dict[str, Path | None]:
-    """Return the folder that each model's current version came from, or None for a model that came from no folder."""
-    current_models = repository.versions.current_models
-    return {model: repository.folder_of(weights.folder) for model, weights in current_models.items()}
+def _parse(text: str) -> tuple[str, str, str]:
+    """Return the three parts of `NAME=SOURCE+chat`. The name and the suffix may be ""."""
+    without_suffix, suffix = split_argument(text)
+    name, source = split_name_and_source(without_suffix)
+    return name, source, suffix
+
+
+def _get_model_folders(repository: Repository, suffix: str) -> dict[str, Path | None]:
+    """Return the folder, or None, that each model's current version came from, for the models that have this suffix.
+
+    One folder may be stored raw and in templates. Its bare path means only the first, and `PATH+chat` only that one.
+    """
+    folders = {}
+    for model, weights in repository.versions.current_models.items():
+        _, own_suffix = split_suffix(weights.lineage.series or model) if weights.template else (model, "")
+        if own_suffix == suffix:
+            folders[model] = repository.folder_of(weights.folder)
+    return folders

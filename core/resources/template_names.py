@@ -3,6 +3,8 @@
 A template is `chat`, for the model's own chat template, or a *prompt* such as "Text: {text}".
 """
 
+from pathlib import Path
+
 CHAT = "chat"
 TEXT_FIELD = "{text}"
 CHAT_SUFFIX = "+chat"
@@ -24,6 +26,12 @@ def split_suffix(name: str) -> tuple[str, str]:
         if name.lower().endswith(suffix):
             return name[: -len(suffix)], suffix
     return name, ""
+
+
+def split_argument(argument: str, folder: Path = Path()) -> tuple[str, str]:
+    """Split a `--model` as `split_suffix` does, unless it names a path that itself ends so, seen from `folder`."""
+    path = folder / Path(argument.rpartition("=")[2].strip()).expanduser()
+    return (argument, "") if path.is_dir() else split_suffix(argument)
 
 
 def add_suffix(name: str, template: str) -> str:

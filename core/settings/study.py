@@ -19,10 +19,10 @@ from pydantic import ConfigDict
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import as_list, to_plain_python
 from probestore.core.resources.known_corpora import parse_treebank_names
-from probestore.core.resources.models import DEFAULT_MODEL, Model, hub_id
+from probestore.core.resources.models import DEFAULT_MODEL, Model, find_model_table, hub_id
 from probestore.core.resources.names import resolve_name
 from probestore.core.resources.series import check_series, expand_model_argument
-from probestore.core.resources.template_names import add_suffix
+from probestore.core.resources.template_names import add_suffix, split_suffix
 from probestore.core.settings import registry, task_tables
 from probestore.core.settings.analysis_settings import settings_of, with_settings
 from probestore.core.settings.registry import AnalysisBase, Needs
@@ -305,6 +305,12 @@ class Study(StudySettings):
         model = replace(model, trust_remote_code=self.trust_remote_code)
         if self.template:
             model = model.with_template(self.template)
+        # A table such as `[model."NAME+chat"]` is under a name that the model did not have when it was built.
+        facts = find_model_table(model.name, self.model_facts) if split_suffix(model.name)[1] else {}
+        if "path" not in facts:
+            facts.pop("base", None)  # The template changes nothing in what it was trained from.
+            facts["tokenizer"] = model.tokenizer | facts.get("tokenizer", {})
+            model = replace(model, **facts | {"template": model.template or facts.get("template", "")})
         if not self.trained_on:
             return model
         languages = [name for name in split_at_commas(self.trained_on) if name]

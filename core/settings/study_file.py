@@ -9,6 +9,7 @@ from probestore.common.spellings import as_list
 from probestore.core.resources.known_corpora import CORPORA
 from probestore.core.resources.models import path_or_glob_exists, split_name_and_source
 from probestore.core.resources.series import STEP_FIELD
+from probestore.core.resources.template_names import split_argument
 from probestore.core.settings.setting_groups import COMMAND_TABLES
 from probestore.core.settings.study import normalise_settings
 
@@ -70,8 +71,10 @@ def _absolute(value: Any, folder: Path) -> Any:
     """Make `PATH` or `NAME=PATH` absolute if that path is in `folder`. Leave anything else, such as a hub id."""
     if not isinstance(value, str) or value in CORPORA:
         return value
-    name, path = split_name_and_source(value, folder)
+    without_suffix, suffix = split_argument(value, folder)  # Such as `+chat`.
+    name, path = split_name_and_source(without_suffix, folder)
     # A path may hold `{step}`, which stands for each checkpoint's step.
     if path.startswith("~") or not path_or_glob_exists(STEP_FIELD.sub("*", path), folder):
         return value
-    return f"{name}={folder / path}" if name else str(folder / path)
+    absolute = f"{folder / path}{suffix}"
+    return f"{name}={absolute}" if name else absolute

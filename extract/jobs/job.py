@@ -46,6 +46,8 @@ class Job:
         The settings that would run this job again, and the name of their file in the store.
     temporary
         Whether `run --discard-vectors` may delete the vectors once they are analysed.
+    only_for_steering
+        Whether `steer` asked for the vectors. It stores one split alone, which would be of no use to an analysis.
     fp32_because
         The reason why `--precision auto` must use fp32 for this job (its model is a LoRA adapter, say), or "".
     single_text
@@ -60,6 +62,7 @@ class Job:
     recorded_settings: dict[str, Any]
     settings_name: str
     temporary: bool = False
+    only_for_steering: bool = False
     fp32_because: str = ""
     single_text: str = ""
 
@@ -144,6 +147,8 @@ class Job:
 
         if any(old.layers and not old.temporary for old in predecessors):
             group = replace(group, temporary=False)  # What replaces permanent vectors is permanent too.
+        was_extracted = any(not old.only_for_steering for old in predecessors)
+        group = replace(group, only_for_steering=self.only_for_steering and not was_extracted)
         if force_float32 or group.dtype == "float32":
             # A float32 group takes the place of its float16 version, so it needs all that version's layers.
             layers |= _layers_of([old for old in reusable if old.published])

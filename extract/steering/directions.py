@@ -4,11 +4,12 @@ A language's *vector* at a layer is the mean of its sentences' vectors, each of 
 *group* is one split's stored vectors, and a *study* is the command's settings.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from probestore.common.errors import ProbestoreError
 from probestore.core.settings.study import Study
 from probestore.extract.jobs import job_precisions
 from probestore.extract.jobs.extraction import Extraction
@@ -49,12 +50,25 @@ class Direction:
         return target - source
 
 
+def require_same_text(repository: Repository, text: ParallelText) -> None:
+    """Raise if storing the languages' vectors would set aside those that the user extracted, and so their probes."""
+    extracted = {group.items for group in repository.groups() if not group.only_for_steering}
+    for part in (text.source, *text.targets):
+        items = part.vector_split.items
+        if any((old.name, old.unit) == (items.name, items.unit) and old != items for old in extracted):
+            raise ProbestoreError(
+                f"The store has vectors of other text for {items.corpus} {items.language} {items.split}, such as a "
+                "sample of it. Give the same --max-train-sentences, or another name with --corpus."
+            )
+
+
 def store_directions(study: Study, repository: Repository, model_name: str, text: ParallelText) -> dict[str, Direction]:
     """Extract any of a model's vectors that the store lacks, and return the direction to each target language."""
     model = next(model for model in study.chosen_models() if model.name == model_name)
     study = study.model_copy(update={"poolings": [_POOLING], "twin": False, "shard": None})
     splits = [part.vector_split for part in (text.source, *text.targets)]
-    jobs = list(Planner(repository, study, splits, temporary=False).jobs(model, 0))
+    planner = Planner(repository, study, splits, temporary=False)
+    jobs = [replace(job, only_for_steering=True) for job in planner.jobs(model, 0)]
     jobs_by_model = job_precisions.mark_fp32_jobs({model_name: jobs}, [model], repository)
     Extraction(study, repository, splits, {}, jobs_by_model).run_all()
 

@@ -35,6 +35,7 @@ class LanguageText:
 
     vector_split: Split  # The split to extract.
     vector_rows: pd.DataFrame  # The rows of its table that the language's vector is the mean of.
+    vector_origin: str  # Those rows in words, such as "train".
     texts: dict[str, list[str]]  # The sentences of dev and of test.
 
     @property
@@ -97,12 +98,17 @@ def _divide(splits: Sequence[Split], max_sentences: int | None) -> LanguageText:
     held_out = {"dev": rows.get("dev", vector_rows), "test": test}
     texts = {name: take_sample(table, max_sentences)["text"].tolist() for name, table in held_out.items()}
 
-    # The store learns only of the split that is extracted, and of no task, which would need baselines.
-    split = split_by_name[names[0]]
-    tasks = [*dict.fromkeys(task.name for other in splits for task in other.tasks), "language"]
-    settings = split.settings.model_copy(update={"splits": [split.name], "tasks": tasks})
-    vector_split = replace(split, tasks=(), settings=settings, text_hashes={split.name: split.items.text_hash})
-    return LanguageText(vector_split, vector_rows, texts)
+    origin = names[0] if len(names) > 1 else f"half of {last}, whose other half was held out"
+    return LanguageText(_isolate(split_by_name[names[0]], splits), vector_rows, origin, texts)
+
+
+def _isolate(split: Split, all_splits: Sequence[Split]) -> Split:
+    """Return a split for extracting by itself: with no task, which would need baselines, and no word of the others."""
+    # The store records these settings, to extract it again. Tasks decide the splits, and `language` asks for sentences.
+    task_names = [task.name for other in all_splits for task in other.tasks]
+    recorded = {"splits": [split.name], "tasks": [*dict.fromkeys(task_names), "language"]}
+    settings = split.settings.model_copy(update=recorded)
+    return replace(split, tasks=(), settings=settings, text_hashes={split.name: split.items.text_hash})
 
 
 def _drop_blank(table: pd.DataFrame) -> pd.DataFrame:

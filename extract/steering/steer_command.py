@@ -32,13 +32,13 @@ from probestore.extract.models.runtime.precision import starting_precision
 from probestore.extract.models.seeded_sampling import Row
 from probestore.extract.models.tokenizers.prompt_tokenizer import PromptTokenizer
 from probestore.extract.models.tokenizers.subwords import Subwords
-from probestore.extract.recipes import TOP_K, Pushing
-from probestore.extract.steering.directions import Direction, store_directions
+from probestore.extract.recipes import TOP_K, Steering
+from probestore.extract.steering.directions import Direction, require_same_text, store_directions
 from probestore.extract.steering.parallel_text import ParallelText, read_parallel_text
 from probestore.extract.steering.steerable_model import SteerableModel
 from probestore.extract.steering.steering_prompts import Prompts, cut_prompts, read_own_prompts
 from probestore.store.hashing import digest
-from probestore.store.records import Result, SampleNotes, Slot
+from probestore.store.records import Part, Result, SampleNotes, Slot
 from probestore.store.repository import Repository
 
 _DEFAULT_DEPTHS = (1 / 4, 1 / 2, 3 / 4)  # The layers to try, as shares of a model's depth.
@@ -54,29 +54,30 @@ class _SteerStep(Step):
     prompts: Prompts
     rows: Mapping[str, list[Row]]  # The tokenised prompts, by split.
     directions: Mapping[str, Direction]  # By target language.
-    source: ModelSource
+    model_source: ModelSource
     tokenizer: PromptTokenizer
     subwords: Subwords  # For scoring text.
     sampling: dict[str, Any]  # What the report's methods say.
 
 
 class Steer(ModelCommand[_SteerStep]):
-    """Steer each of a study's models. `pushing` is the analysis with its settings."""
+    """Steer each of a study's models. `steering` is the analysis with its settings."""
 
     name = "steer"
 
-    def __init__(self, study: Study, repository: Repository, pushing: Pushing) -> None:
+    def __init__(self, study: Study, repository: Repository, steering: Steering) -> None:
         super().__init__(study, repository)
         if not study.models and not study.model:
             raise ProbestoreError("Name a causal model with --model, such as HuggingFaceTB/SmolLM2-135M.")
-        if not pushing.to:
+        if not steering.to:
             raise ProbestoreError("Name the language to steer into with --to, such as --to fra.")
-        self._pushing = pushing
+        self._steering = steering
         self._corpora: list[tuple[ParallelText, Prompts]] = []
         for settings in study.corpora_for(self.name):
-            text = read_parallel_text(study, settings, pushing.to)
-            if pushing.prompts:
-                prompts = read_own_prompts(pushing.prompts, study, text.source.language, settings.max_test_sentences)
+            text = read_parallel_text(study, settings, steering.to)
+            require_same_text(repository, text)
+            if steering.prompts:
+                prompts = read_own_prompts(steering.prompts, study, text.source.language, settings.max_test_sentences)
             else:
                 prompts = cut_prompts(text.source.texts)
             self._corpora.append((text, prompts))
@@ -88,19 +89,21 @@ class Steer(ModelCommand[_SteerStep]):
 
     def plan(self, model: ModelToRun) -> list[_SteerStep]:
         """Return a step for each corpus. The results depend on the languages' vectors, so this extracts those."""
-        pushing = self._pushing
+        steering = self._steering
         # `with_languages` adds the training languages from the model's card.
-        source = replace(model.source, model=model.kind.with_languages(model.weights.revision), with_head=True)
-        tokenizer = PromptTokenizer(source, pushing.max_new_tokens)
-        require_head(source)
-        model_info = inspect_model(source.model, source.revision, source.config, model.tokenizing.loaded)
+        model_source = replace(model.source, model=model.kind.with_languages(model.weights.revision), with_head=True)
+        tokenizer = PromptTokenizer(model_source, steering.max_new_tokens)
+        require_head(model_source)
+        model_info = inspect_model(
+            model_source.model, model_source.revision, model_source.config, model.tokenizing.loaded
+        )
         self.study.check_layers(model.name, model_info.depth)
         last_layer = model_info.depth - 1
         layers = self.study.layers or [max(1, round(share * last_layer)) for share in _DEFAULT_DEPTHS]
         layers = sorted({layer for layer in layers if layer <= last_layer})
         # `auto` means fp32 here. In 16 bits, rounding would make a text depend on its batch.
         sampling = {"precision": starting_precision(self.study.precision), "seed": self.study.seed, "top_k": TOP_K}
-        sampling["max_new_tokens"] = pushing.max_new_tokens
+        sampling["max_new_tokens"] = steering.max_new_tokens
 
         steps = []
         for text, prompts in self._corpora:
@@ -114,9 +117,9 @@ class Steer(ModelCommand[_SteerStep]):
                 rows=rows,
                 subwords=model.tokenizing.make_subwords(tokens, model_info.limit, ends_with_text=True),
                 directions=store_directions(self.study, self.repository, model.name, text),
-                source=source,
+                model_source=model_source,
                 tokenizer=tokenizer,
-                sampling=sampling | {"depth": last_layer, "vectors_from": text.source.vector_split.name},
+                sampling=sampling | {"depth": last_layer, "vectors_from": text.source.vector_origin},
             )
             settings = model.settings | sampling | tokens.as_identity()
             steps.append(replace(step, results=list(self._plan_results(step, layers, settings))))
@@ -124,34 +127,34 @@ class Steer(ModelCommand[_SteerStep]):
 
     def _make_row(self, prompt: str, tokenizer: PromptTokenizer) -> Row:
         ids = tokenizer.encode(prompt)
-        return seeded_sampling.make_row(prompt, ids, self.study.seed, _TOKEN_STREAM, self._pushing.max_new_tokens)
+        return seeded_sampling.make_row(prompt, ids, self.study.seed, _TOKEN_STREAM, self._steering.max_new_tokens)
 
     def _plan_results(self, step: _SteerStep, layers: Sequence[int], settings: dict[str, Any]) -> Iterator[Result]:
         """Yield a step's results. `settings` has all that determines them, apart from texts and vectors."""
-        fits = self._pushing.fits
+        fits = self._steering.fits
         source_split = step.text.source.vector_split
-        prompts_name = Path(self._pushing.prompts or "").stem
+        prompts_name = Path(self._steering.prompts or "").stem
         for split, prompts in step.prompts.items():
-            key = Slot(source_split.corpus, step.source.name, source_split.language)
+            key = Slot(source_split.corpus, step.model_source.name, source_split.language)
             key = key.at(split=split, prompts=prompts_name)
             with_prompts = settings | {"prompts": digest(prompts)}
-            yield fits.cell(key.at(condition=UNSTEERED), settings=with_prompts)
+            yield _plan_shared(fits, key.at(condition=UNSTEERED), with_prompts)
             for target in step.text.targets:
                 key = key.at(to=target.language)
-                yield fits.cell(key.at(condition=REAL), settings=settings | {"text": digest(target.texts[split])})
+                yield _plan_shared(fits, key.at(condition=REAL), settings | {"text": digest(target.texts[split])})
                 with_vectors = with_prompts | {"vectors": step.directions[target.language].fingerprint}
-                for layer, strength, condition in product(layers, self._pushing.strengths, (STEERED, RANDOM)):
+                for layer, strength, condition in product(layers, self._steering.strengths, (STEERED, RANDOM)):
                     yield fits.cell(key.at(layer=layer, strength=strength, condition=condition), settings=with_vectors)
 
     def load(self, model: ModelToRun, steps: Sequence[_SteerStep]) -> SteerableModel:
         longest_prompt = max(len(row.prompt_ids) for step in steps for rows in step.rows.values() for row in rows)
-        return SteerableModel(steps[0].source, steps[0].subwords, longest_prompt + self._pushing.max_new_tokens)
+        return SteerableModel(steps[0].model_source, steps[0].subwords, longest_prompt + self._steering.max_new_tokens)
 
     def compute(self, model: SteerableModel, step: _SteerStep, missing: Sequence[Result]) -> Outputs:
         """Yield a table with the `text` and any `prompt` and `bits` of each continuation or real sentence."""
         to_write = [result for result in missing if result.slot.own["condition"] != REAL]
         prompt_count = sum(len(step.prompts[str(result.slot.own["split"])]) for result in to_write)
-        with progress(f"Steering {step.source.name}", prompt_count) as advance:
+        with progress(f"Steering {step.model_source.name}", prompt_count) as advance:
             for result in missing:
                 key = result.slot.values
                 if key["condition"] == REAL:
@@ -163,7 +166,7 @@ class Steer(ModelCommand[_SteerStep]):
                     table["bits"] = measure_texts(model, step.subwords, table["text"].tolist())
                 notes = SampleNotes(
                     sampling=step.sampling | {"precision": model.network.precision},
-                    facts=training_facts(step.source.model.training, key.get("to", result.slot.language)),
+                    facts=training_facts(step.model_source.model.training, key.get("to", result.slot.language)),
                     credit=step.text.source.vector_split.credit,
                 )
                 yield Computed(result, {result.part: table}, notes)
@@ -188,3 +191,8 @@ class Steer(ModelCommand[_SteerStep]):
         generator = seeded_sampling.make_generator(prompt, self.study.seed, _DIRECTION_STREAM)
         direction = generator.standard_normal(len(vector))
         return (direction * np.linalg.norm(vector) / np.linalg.norm(direction)).astype(np.float32)
+
+
+def _plan_shared(fits: Part, key: Slot, settings: dict[str, Any]) -> Result:
+    """Return a result that several layers' scores share. Other settings give it another key, so it replaces none."""
+    return fits.cell(key.at(variant=digest(settings)), settings=settings)

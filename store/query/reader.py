@@ -274,7 +274,7 @@ class Reader:
     ) -> "xr.DataArray":
         """Return each language's vector at each layer: the mean of its stored sentence vectors.
 
-        `probestore steer` adds the difference of two of these to a layer.
+        `probestore steer` adds the difference of two of these to a layer, unless it must hold out half of the split.
 
         Parameters
         ----------

@@ -134,6 +134,7 @@ class Group:
     # in TOML) that made this group, and the hashes are those of the text that its corpus had in each split.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `probestore run --discard-vectors` made it, and has yet to prune it.
+    only_for_steering: bool = False  # Whether `steer` made it, and no `extract` has asked for it. Analyses skip it.
     extraction: int = EXTRACTION_VERSION  # The version of the code that made it, or that last confirmed it.
     matches_fp32: bool = False  # Whether it was made in fp32, or a sample of it agreed with fp32.
 

@@ -48,7 +48,7 @@ class GroupWriter:
     """Makes one group hold `layers`, by writing only the shards that it lacks.
 
     New, interrupted, extended and damaged groups differ only in which shards they lack. If the group is stored
-    already, only the fields `settings`, `temporary`, `extraction` and `matches_fp32` of `group` can change it.
+    already, only the fields that `_plan_group` joins, such as `settings` and `temporary`, can change it.
 
     Attributes
     ----------
@@ -238,6 +238,7 @@ def _plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -
         settings=settings,
         # `run --discard-vectors` prunes a temporary group. One that any command has asked to keep is not temporary.
         temporary=requested.temporary and (old.temporary or not stored_layers),
+        only_for_steering=old.only_for_steering and requested.only_for_steering,
         extraction=_joint_extraction_version(old, requested),
         # Whether all its layers were made in fp32, or agreed with fp32 on a sample.
         matches_fp32=old.matches_fp32 and (requested.matches_fp32 or has_no_new_layer),

@@ -13,8 +13,9 @@ import transformers
 from chatting import chat_model, in_chat
 from families import save
 from made import invoke, stamps, value, write
+from small import analyse
 from tiny import build
-from two_languages import parallel_corpus, two_language_model
+from two_languages import ENGLISH, FRENCH, parallel_corpus, two_language_model
 
 import probestore
 from probestore import ProbestoreError, api
@@ -200,13 +201,51 @@ def test_whatever_splits_a_corpus_has_no_test_sentence_is_in_a_vector(splits):
     assert text.source.vector_rows["id"].tolist() == text.targets[0].vector_rows["id"].tolist()
 
 
-def test_steering_uses_stored_vectors_and_sets_none_aside():
+def test_steering_reuses_stored_vectors_and_leaves_other_analyses_as_they_were():
     model = random_model()
-    api.extract(model=model, task="topic", language=["eng", "fra"], max_test_sentences=5)
+    given = {"model": model, "task": "topic", "max_test_sentences": 10}
+    api.extract(**given, language=["eng", "swa"])
     before = stamps(Path("features"), "vectors/**/c/*/*/0")
+    scores = analyse(["topic", "retrieval"], layers=1)
     steer(model, max_test_sentences=3, max_new_tokens=2)
-    assert stamps(Path("features"), "vectors/**/c/*/*/0") == before
+    assert stamps(Path("features"), "vectors/*/*/eng/**/c/*/*/0").items() <= before.items()
+    for task, rows in analyse(["topic", "retrieval"], layers=1).items():
+        pd.testing.assert_frame_equal(rows, scores[task])
     assert probestore.open_store().set_aside().empty
+
+    with pytest.raises(ProbestoreError, match="Give the same --max-train-sentences"):
+        steer(model, max_train_sentences=10)
+
+    api.extract(**given, language="fra")
+    steer(model, max_test_sentences=3, max_new_tokens=2)
+    assert set(analyse("topic", layers=1)["topic"]["language"]) == {"eng", "fra", "swa"}
+
+
+def test_the_layer_and_the_strength_are_chosen_on_dev(monkeypatch):
+    """Only layer 1 at strength 1 writes French on dev, and only layer 2 at strength 2 on test."""
+    model = two_language_model()
+    tokens = transformers.AutoTokenizer.from_pretrained(model)
+
+    def write_rows(model, rows, layer, vectors, advance):
+        strength = 0 if vectors is None else round(float(vectors[0, 1]) / 2, 1)
+        is_dev = tokens.decode(rows[0].prompt_ids).endswith("walk")
+        is_french = (layer, strength) == ((1, 1) if is_dev else (2, 2))
+        return [tokens.encode(" ".join(FRENCH if is_french else ENGLISH))] * len(rows)
+
+    monkeypatch.setattr(steerable_model.SteerableModel, "write", write_rows)
+    prompts = write(Path("p.csv"), "prompt,split\nthey walk,dev\nthe mother,test\n")
+    best = steer(model, parallel_corpus(), prompts=prompts, layers=[0, 1, 2], strength=[0.5, 1, 2])
+    assert value(best, "target_language", layer=1, strength=1) == 0
+    assert value(api.results("steering"), "target_language", layer=2, strength=2, split="test") == 1
+
+
+def test_another_target_on_other_prompts_sets_nothing_aside_and_empty_text_has_no_bits(capsys, monkeypatch):
+    model, data = two_language_model(), parallel_corpus()
+    steer(model, data)
+    monkeypatch.setattr(steerable_model.SteerableModel, "write", lambda model, rows, *_: [[0]] * len(rows))
+    assert np.isnan(value(steer(model, data, to="spa", max_test_sentences=5), "bits_per_byte"))
+    assert "sets aside" not in capsys.readouterr().err
+    assert set(api.results("steering")["language"]) == {"fra", "spa"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A model in a template reads what plain transformers would give it, and only the text's own tokens are pooled."""
 
+import copy
 import datetime
 import math
 import tomllib
@@ -11,11 +12,12 @@ import pytest
 import torch
 import transformers
 from chatting import CHAT, chat_model, in_chat
-from families import assert_close
+from families import assert_close, save
 from made import downloadable, invoke, stamps, write
 from scoring import masked_bits, masked_model, score, table
 from small import analyse, corpus
 from tiny import plain_states, tokenizer
+from tokenizers import pre_tokenizers
 from training import run_folder
 
 import probestore
@@ -235,7 +237,33 @@ def test_a_training_run_in_a_template_is_a_series_of_its_own():
     for model in ("./run", "run/checkpoint-*"):
         rows = analyse(model=model, template="The {text}")["pos"]
         assert set(rows["model"]) == {"run+template/checkpoint-1", "run+template/checkpoint-2"}
-    assert set(analyse(model="./run")["pos"]["series"]) == {"run"}
+    for model in ("./run", "./run/checkpoint-*"):
+        assert set(analyse(model=model)["pos"]["series"]) == {"run"}
+    api.remove(model="./run/checkpoint-1+template")
+    api.remove(model="./run")
+    assert set(api.info()["model"]) == {"run+template/checkpoint-2"}
+
+
+def test_a_study_finds_a_chat_model_beside_itself_and_applies_its_table():
+    source = chat_model("studies/model")
+    chat_model("model", seed=2)
+    study = write(Path("studies/s.toml"), 'models = ["./model+chat"]\n[model."model+chat"]\nmax_length = 50\n')
+    given = {"data": pd.DataFrame({"text": ["Habari ya asubuhi " * 30]}), "task": "language", "language": "swa"}
+    api.extract(study, **given, precision="fp32")
+    before, after = around_the_text(source)
+    ids = before + tokenizer("bytes").encode("Habari ya asubuhi " * 30)[: 50 - len(before + after)] + after
+    assert_close(probestore.open_store().sentences(pooling="last").to_numpy()[:, 0], plain_states(source, ids)[:, -1])
+
+
+def test_a_special_token_in_a_text_leaves_a_sentencepiece_template_as_it_is():
+    """Such a tokenizer puts a marker before the start of a text, and not after a special token."""
+    tokens = copy.deepcopy(tokenizer("unigram"))
+    tokens.backend_tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+    tokens.chat_template = "<s>user: {{ messages[0].content }} ok</s>bot"
+    source = save(Path("model").resolve(), "llama", initializer_range=0.2)
+    tokens.save_pretrained(source)
+    stored = sentences(source, ["the <s> man", "the man"], template="chat")
+    np.testing.assert_allclose(stored["first"][:, 0], stored["first"][:, 1], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -245,12 +273,13 @@ def test_a_training_run_in_a_template_is_a_series_of_its_own():
         (CHAT, {"template": "{text} {text}"}, "exactly once"),
         (CHAT, {"template": "word " * 300 + "{text}"}, "leaves no room"),
         (CHAT, {"model": "model+template"}, "does not say which prompt"),
+        (CHAT, {"model": {"m": {"path": "model+chat"}}}, 'template = "chat"'),
         (CHAT, {"model": "openai:embedder", "template": "query: {text}"}, "is a service"),
         (None, {"template": "chat"}, "has no chat template"),
         ("{{ raise_exception('No.') }}", {"template": "chat"}, r"fails on a user's turn .*No"),
         ("Hello", {"template": "chat"}, "does not hold the user's text"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_template_that_cannot_work_is_refused(chat_template, settings, message):
     with pytest.raises(ProbestoreError, match=message):

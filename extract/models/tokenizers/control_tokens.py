@@ -31,11 +31,12 @@ class ControlTokens:
     def occur_in(self, text: str) -> bool:
         return bool(self._pattern.search(text))
 
-    def divide(self, before: str, text: str, after: str) -> list[Stretch]:
-        """Divide a prompt so that the control tokens around `text` are read as such, and none within it.
+    def mask(self, text: str) -> str:
+        """Return a text of the same length, in which a letter in the middle of each control token is changed."""
+        return self._pattern.sub(lambda match: _change_middle(match[0]), text)
 
-        Tokenizers cut text at each control token anyway, so these cuts change no other token.
-        """
+    def divide(self, before: str, text: str, after: str) -> list[Stretch]:
+        """Divide a prompt so that the control tokens around `text` are read as such, and none within it."""
         head_end = max((match.end() for match in self._pattern.finditer(before)), default=0)
         tail_start = min((match.start() for match in self._pattern.finditer(after)), default=len(after))
         middle = before[head_end:] + text + after[:tail_start]
@@ -52,3 +53,8 @@ class ControlTokens:
         """Return whether the tokenizer finds a control token even in plain text, as XLM-R's finds `<s>`."""
         ids = self._tokenizer(token, add_special_tokens=False, split_special_tokens=True)["input_ids"]
         return self._ids[token] in ids
+
+
+def _change_middle(token: str) -> str:
+    middle = len(token) // 2
+    return token[:middle] + ("y" if token[middle] == "x" else "x") + token[middle + 1 :]

@@ -41,7 +41,11 @@ class TemplatedText:
         self._special = Frame(() if has_start else special.prefix, () if template.is_chat else special.suffix)
 
     def encode_prompt(self, text: str) -> list[int]:
-        """Return the ids of a text in its template, for a model to continue. This needs no offsets."""
+        """Return the ids of a text in its template, for a model to continue. Any tokenizer will do for this."""
+        if self._tokenizer.is_fast:
+            segments = self.segment([text])
+            (frame,) = segments.frames
+            return [*frame.prefix, *segments.ids[0], *frame.suffix]
         ids = list(self._special.prefix)
         for stretch in self._divide(text.strip()):
             ids += self._encode(stretch)["input_ids"]
@@ -61,18 +65,20 @@ class TemplatedText:
     def segment(self, texts: Sequence[str]) -> Segments:
         """Return each text's own tokens, with offsets into the text, and its frame. Blanks around it are dropped."""
         template = self._template
-        prompts = self._segment([template.before + text.strip() + template.after for text in texts])
+        masked_texts = [self._control_tokens.mask(text.strip()) for text in texts]
+        prompts = self._segment([template.before + masked + template.after for masked in masked_texts])
         own_ids = []
         own_offsets = []
         frames = []
-        for text, ids, offsets in zip(texts, prompts.ids, prompts.offsets, strict=True):
-            if self._control_tokens.occur_in(text):
+        for text, masked, ids, offsets in zip(texts, masked_texts, prompts.ids, prompts.offsets, strict=True):
+            own = _find_overlapping(offsets, len(template.before), len(masked))
+            frames.append(Frame((*self._special.prefix, *ids[: own.start]), (*ids[own.stop :], *self._special.suffix)))
+            if masked != text.strip():  # The frame stays, since a cut may add a marker that the template lacks.
                 ids, offsets = self._segment_in_stretches(text.strip())
-            own = _find_overlapping(offsets, len(template.before), len(text.strip()))
+                own = _find_overlapping(offsets, len(template.before), len(masked))
             shift = len(text) - len(text.lstrip()) - len(template.before)
             own_ids.append(ids[own])
             own_offsets.append([(start + shift, end + shift) for start, end in offsets[own]])
-            frames.append(Frame((*self._special.prefix, *ids[: own.start]), (*ids[own.stop :], *self._special.suffix)))
         return Segments(own_ids, own_offsets, frames)
 
     def _divide(self, text: str) -> list[Stretch]:
