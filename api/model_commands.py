@@ -24,6 +24,7 @@ from probestore.api.calls import StudySource, document_settings, open_for_writin
 from probestore.api.reading import results
 from probestore.api.store import open_repository
 from probestore.common.errors import raise_failures
+from probestore.common.messages import say
 from probestore.common.spellings import require_local_folder
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
@@ -266,7 +267,13 @@ def steer_step(study: Study, store: Location) -> pd.DataFrame:
     command = Steer(study, open_for_writing(store), analysis)
     load_identifier(analysis.identifier).require(command.languages)
     with _run_and_score(command, [analysis]) as plans:
-        return analysing.planned_rows(open_repository(store), plans, best=True)
+        repository = open_repository(store)
+        rows = analysing.planned_rows(repository, plans, best=True)
+        with_earlier = analysis.plan_all_strengths(repository, plans[0].scores)
+        if with_earlier:
+            say("The store also has other strengths for these layers. `results` and the report choose among all.")
+            raise_failures(analysing.run_in_process(repository, analysis, with_earlier), "These failed:")
+    return rows
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def _describe_intervals(repository: Repository, declarations: Sequence[Declarati
     if with_documents:
         resampled = f"documents for {join_names(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
     sentences = (
-        f"95% intervals cover the choice of {resampled} (for generation, of prompts), by {RESAMPLES:,} bootstrap "
+        f"95% intervals cover the choice of {resampled} (for generated text, of prompts), by {RESAMPLES:,} bootstrap "
         "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the others "
         "are t intervals, paired for differences."
     )
@@ -224,7 +224,7 @@ def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterato
     with_start_token = []
     for group in groups:
         weights = versions.current_weights(group.model)
-        if group.provenance.model_info.decoder and not group.is_outdated and not (weights and weights.template):
+        if group.provenance.model_info.decoder and not group.is_outdated and not (weights and weights.template == CHAT):
             with_start_token.append(group)
     decoders = join_names([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
     if decoders:

@@ -11,6 +11,7 @@ The *source* is the language of the prompts, and the *target* is the one to stee
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ from probestore.analysis.best import Best
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
 from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
+from probestore.common.errors import join_names
+from probestore.core.resources.display_names import display_name
 from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.analysis_settings import setting
@@ -43,6 +46,7 @@ _PROMPTS = Dimension("prompts", optional=True)  # The name of the user's file of
 _CHOOSING_METRIC = "sound_target_language"
 _MOST_BITS_RATIO = 1.5  # A continuation that needs more than this many times real text's bits per byte is gibberish.
 _WITHIN_A_LAYER = ("split", "strength", "condition", "variant")  # What tells apart the stored texts of one layer.
+_PER_STRENGTH = 4  # A layer has this many results at a strength: steered and random, on dev and on test.
 _RECIPE = ("max_new_tokens", "seed")  # Results that differ in these get a warning when they are shown together.
 _DEGENERATE = CautionKind(
     "degenerate",
@@ -52,7 +56,7 @@ _DEGENERATE = CautionKind(
 )
 _NO_BETTER_THAN_RANDOM = CautionKind(
     "no_better_than_random",
-    "steering does not clearly bring out the language more often than a random direction does",
+    "steering does not clearly bring out the language more often than a random direction does, on {prompts} prompts",
     per_layer=True,
 )
 
@@ -97,14 +101,14 @@ class Steering(Analysis):
     metrics = (
         Metric(
             "target_language",
-            "In the language",
+            "Share in the language",
             headline=True,
             compared=True,
             share=True,
             baselines=("random_target_language", "unsteered_target_language"),
             terms=("target_language", "random_target_language"),
         ),
-        Metric(_CHOOSING_METRIC, "And sound", headline=True, share=True),
+        Metric(_CHOOSING_METRIC, "Sound share", headline=True, share=True),
         Metric("random_target_language", "Random direction", headline=True, share=True),
         Metric("unsteered_target_language", "Unsteered", headline=True, share=True),
         Metric("repetitive", headline=True, share=True, lower_is_better=True),
@@ -124,12 +128,16 @@ class Steering(Analysis):
         ),
         SteeredText("continuations"),
     )
-    finding = Finding("The share of continuations that were steered into the language, whatever their meaning.")
+    finding = Finding(
+        "The share of continuations in the target language, whatever their meaning.",
+        metrics=("target_language", "random_target_language"),
+    )
     methods_text = (
         "Steering added a multiple of the difference between two languages' mean sentence vectors to one layer, at "
         "every position but the first, beside a random direction of the same length for each prompt. The layer and the "
         "strength were chosen on dev, by the share of continuations that were in the target language, not repetitive, "
-        f"and within {_MOST_BITS_RATIO} times the bits per byte of real text in it under the unsteered model."
+        f"and within {_MOST_BITS_RATIO} times the bits per byte of real text in it under the unsteered model. Both "
+        "were scored without the prompt, as the text of any template."
     )
 
     @property
@@ -149,11 +157,31 @@ class Steering(Analysis):
                 continue
             real = samples_by_key[key.without("layer").digest]
             unsteered = samples_by_key[key.without("layer", "to").digest]
-            inputs = layer_samples + real + unsteered
+            inputs = sorted(layer_samples + real + unsteered, key=lambda result: result.slot.digest)
             slot = key.at(source=key.language, language=key.own["to"]).without("to")
             settings = {"identifier": self.identifier, DIMENSIONS: sorted(self.declaration.dimension_names)}
             scores = self.scores.cell(slot, [result.address for result in inputs], settings)
             planned.append(Work((scores,), partial(self._score, inputs)))
+        return planned
+
+    def plan_all_strengths(self, repository: Repository, scores: Sequence[Result]) -> list[Work]:
+        """Return the work that scores these layers again, with the strengths that earlier commands stored.
+
+        An earlier strength counts if it has all its results, and those differ in nothing else.
+        """
+        root = repository.path
+        stored = [entry.result for entry in repository.results(self.name, self.fit_part)]
+        planned = []
+        for layer_scores in scores:
+            samples = [source.result for source in layer_scores.read_stored(root).read_sources(root)]
+            experiments = {_hash_all_but_strength(result) for result in samples}
+            earlier_by_strength: dict[object, list[Result]] = {}
+            for result in stored:
+                if result not in samples and _hash_all_but_strength(result) in experiments:
+                    earlier_by_strength.setdefault(result.slot.own["strength"], []).append(result)
+            complete = [results for results in earlier_by_strength.values() if len(results) == _PER_STRENGTH]
+            if complete:
+                planned += self.plan_scores(repository, list(chain(samples, *complete)))
         return planned
 
     def _score(self, samples: Sequence[Result], root: Path, results: Sequence[Result]) -> Iterator[Output]:
@@ -185,6 +213,8 @@ class Steering(Analysis):
         notes = Notes(
             labels=digest(prompts["test"]),  # Two results can be compared in pairs only if these are equal.
             scored_on=digest(prompts.to_dict()),
+            train=sample_notes.train,
+            train_sentences=sample_notes.train_sentences,
             dev=_list_dev_scores(estimates["dev", chosen]),
             ranked_by=_CHOOSING_METRIC,
             recipe={"identifier": self.identifier} | {name: sample_notes.sampling[name] for name in _RECIPE},
@@ -200,7 +230,7 @@ class Steering(Analysis):
             key = result.slot.own
             columns = {"split": key["split"], "condition": key["condition"], "strength": key.get("strength", np.nan)}
             tables.append(result.read(root).assign(**columns))
-        texts = pd.concat(tables, ignore_index=True)
+        texts = pd.concat(tables).sort_values(["split", "condition", "strength"], kind="stable", ignore_index=True)
         return texts[["split", "condition", "strength", "prompt", "text", "bits"]].assign(
             bytes=count_bytes(texts["text"].str.strip()),
             identified=texts["text"].map(load_identifier(self.identifier).identify),
@@ -209,14 +239,21 @@ class Steering(Analysis):
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Yield a sentence for the report's methods, on how the text was sampled."""
-        sampling = entry.read_sources(entry.root)[0].notes_as(SampleNotes).sampling
-        prompts = "the user's own" if _PROMPTS.name in entry.slot.own else "the first four words of sentences"
+        samples = entry.read_sources(entry.root)
+        sampling = samples[0].notes_as(SampleNotes).sampling
+        strengths = sorted({sample.slot.own["strength"] for sample in samples if "strength" in sample.slot.own})
+        prompts = entry.slot.own.get(_PROMPTS.name, "the first four words of sentences")
         yield (
-            f"For steering on {entry.slot.corpus}, the vectors came from {sampling['vectors_from']}. The prompts "
-            f"were {prompts}. Each was continued once, for up to {sampling['max_new_tokens']} tokens from the top "
-            f"{sampling['top_k']}, in {sampling['precision']}, and languages were identified by "
-            f"{entry.result.settings['identifier']}."
+            f"Steering {display_name(entry.slot.model)} on {entry.slot.corpus} took its vectors from "
+            f"{sampling['vectors_from']}, tried strength {join_names(f'{number:g}' for number in strengths)}, and "
+            f"continued each prompt ({prompts}) once, for up to {sampling['max_new_tokens']} tokens from the top "
+            f"{sampling['top_k']}, in {sampling['precision']}; {entry.result.settings['identifier']} identified the "
+            "languages."
         )
+
+
+def _hash_all_but_strength(result: Result) -> str:
+    return digest([result.slot.without("strength").values, result.settings])
 
 
 def _estimate(texts: pd.DataFrame, slot: Slot) -> _Estimates:
@@ -256,4 +293,4 @@ def _check(estimates: Mapping[str, Estimate]) -> Iterator[ScoreWarning]:
         yield _DEGENERATE.of(share=degenerate / in_language)
     least_lead, _ = (estimates["target_language"] - estimates["random_target_language"]).interval
     if not least_lead > 0:
-        yield _NO_BETTER_THAN_RANDOM.of()
+        yield _NO_BETTER_THAN_RANDOM.of(prompts=estimates["target_language"].n)

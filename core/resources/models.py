@@ -19,7 +19,7 @@ from probestore.common.globs import expand_pattern, is_pattern
 from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
-from probestore.core.resources.template_names import add_suffix, split_argument, split_suffix
+from probestore.core.resources.template_names import CHAT, add_suffix, split_argument, split_suffix
 from probestore.core.resources.watched_files import WatchedFiles
 from probestore.store.records import IN_MEMORY, Training, is_hidden
 
@@ -97,6 +97,11 @@ class Model:
 
         A checkpoint's name starts with that of its series, so there the series gets the ending.
         """
+        if self.template == CHAT != template and split_suffix(self.series or self.name)[1]:
+            raise ProbestoreError(
+                f"{self.name} asks for its chat template, and --template gives every model another. Run them in "
+                "separate commands, or give each its own template in a study."
+            )
         series = self.series and add_suffix(self.series, template)
         name = add_suffix(self.name, template)
         if self.series and self.name.startswith(f"{self.series}/"):

@@ -17,6 +17,8 @@ def check_template(template: str) -> str:
         return CHAT
     if template and template.count(TEXT_FIELD) != 1:
         raise ValueError(f"give {CHAT}, or a prompt that has {TEXT_FIELD} exactly once, such as 'Text: {TEXT_FIELD}'")
+    if "{second_text}" in template:
+        raise ValueError(f"{TEXT_FIELD} stands for both texts of a pair, so leave {{second_text}} out")
     return template
 
 

@@ -60,9 +60,8 @@ def read_prompts(file: str | None, study: Study, default_language: str = "") -> 
 def _read_prompt_table(path: Path, encoding: str, default_language: str) -> pd.DataFrame:
     """Read a file's columns, whichever of the accepted names they have."""
     if not path.is_file():
-        raise ProbestoreError(
-            f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
-        )
+        needed = "a prompt column" if default_language else "prompt and language columns"
+        raise ProbestoreError(f"There is no prompt table {path}. Give --prompts a file with {needed}.")
     columns = read_table(path, CorpusSettings(encoding=encoding), list(chain(*_HEADERS.values()))).columns
     for role in ["prompt"] if default_language else ["language", "prompt"]:
         if find_column(columns, *_HEADERS[role]) is None:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.messages import progress
+from probestore.common.messages import progress, say
 from probestore.core.resources.models import training_facts
 from probestore.core.settings.study import Study
 from probestore.core.tasks.steering_conditions import RANDOM, REAL, STEERED, UNSTEERED
@@ -94,6 +94,8 @@ class Steer(ModelCommand[_SteerStep]):
         model_source = replace(model.source, model=model.kind.with_languages(model.weights.revision), with_head=True)
         tokenizer = PromptTokenizer(model_source, steering.max_new_tokens)
         require_head(model_source)
+        if model.weights.template and not steering.prompts:
+            say(f"{model.name} gets the opening words in its template. To ask it whole questions, give --prompts.")
         model_info = inspect_model(
             model_source.model, model_source.revision, model_source.config, model.tokenizing.loaded
         )
@@ -137,12 +139,12 @@ class Steer(ModelCommand[_SteerStep]):
         for split, prompts in step.prompts.items():
             key = Slot(source_split.corpus, step.model_source.name, source_split.language)
             key = key.at(split=split, prompts=prompts_name)
-            with_prompts = settings | {"prompts": digest(prompts)}
+            with_prompts = settings | {"prompts": [digest(prompts)]}  # In a list, a message does not spell it out.
             yield _plan_shared(fits, key.at(condition=UNSTEERED), with_prompts)
             for target in step.text.targets:
                 key = key.at(to=target.language)
                 yield _plan_shared(fits, key.at(condition=REAL), settings | {"text": digest(target.texts[split])})
-                with_vectors = with_prompts | {"vectors": step.directions[target.language].fingerprint}
+                with_vectors = with_prompts | {"vectors": [step.directions[target.language].fingerprint]}
                 for layer, strength, condition in product(layers, self._steering.strengths, (STEERED, RANDOM)):
                     yield fits.cell(key.at(layer=layer, strength=strength, condition=condition), settings=with_vectors)
 
@@ -152,6 +154,7 @@ class Steer(ModelCommand[_SteerStep]):
 
     def compute(self, model: SteerableModel, step: _SteerStep, missing: Sequence[Result]) -> Outputs:
         """Yield a table with the `text` and any `prompt` and `bits` of each continuation or real sentence."""
+        train_hash = digest(step.text.source.vector_rows["text"].tolist())
         to_write = [result for result in missing if result.slot.own["condition"] != REAL]
         prompt_count = sum(len(step.prompts[str(result.slot.own["split"])]) for result in to_write)
         with progress(f"Steering {step.model_source.name}", prompt_count) as advance:
@@ -167,6 +170,8 @@ class Steer(ModelCommand[_SteerStep]):
                 notes = SampleNotes(
                     sampling=step.sampling | {"precision": model.network.precision},
                     facts=training_facts(step.model_source.model.training, key.get("to", result.slot.language)),
+                    train=train_hash,
+                    train_sentences=len(step.text.source.vector_rows),
                     credit=step.text.source.vector_split.credit,
                 )
                 yield Computed(result, {result.part: table}, notes)

@@ -158,7 +158,7 @@ def _heading(rows: pd.DataFrame, variants: Sequence[str], declaration: Declarati
         if dimension == OF.name or not has_values(rows, dimension):
             continue
         value = first_row[dimension]
-        if isinstance(value, str):
+        if isinstance(value, str) and dimension != "source":  # A source language would read as the one scored.
             parts.append(value)
         else:
             parts.append(f"{label_for(dimension, declaration).lower()} {value}")

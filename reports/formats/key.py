@@ -56,7 +56,7 @@ class TableKey:
             )
         # A `remark` is a few words printed after a score. These two are about the model's training languages.
         remarks = {str(score.remark) for score in self.scores}
-        if "unseen" in remarks:
+        if any(str(remark).endswith("unseen") for remark in remarks):
             sentences.append("Unseen: the model was not trained on the language.")
         if "base only" in remarks:
             sentences.append("Base only: just the model that it was adapted from was trained on the language.")

@@ -47,6 +47,8 @@ def grid_table(best: pd.DataFrame, declaration: Declaration | None = None) -> pd
 
     remarks = [_coverage_remark(coverage) for coverage in as_text(rows["coverage"])] if "coverage" in rows else None
     layers = as_text(rows["layer"]) if "layer" in rows and finding.shows_layer else ""
+    if {"strength", "is_chosen", "coverage"} <= set(rows):  # Steering chooses a strength with its layer.
+        remarks = list(map(_coverage_remark, as_text(rows["coverage"]), rows["strength"]))
     cells = make_score_cells(
         rows, declaration, pooling=chosen_poolings(rows, declaration), remark=remarks, layer=layers
     )
@@ -60,9 +62,12 @@ def grid_table(best: pd.DataFrame, declaration: Declaration | None = None) -> pd
     return label_columns(pivot_cells(rows, down, across), declaration, first=len(down))
 
 
-def _coverage_remark(coverage: str) -> TextWithValues:
+def _coverage_remark(coverage: str, strength: float | None = None) -> TextWithValues:
     """Make the remark that says whether the model was trained on the language. The usual case, "seen", is not shown."""
-    return TextWithValues("" if coverage == "seen" else coverage, {"coverage": coverage})
+    text = "" if coverage == "seen" else coverage
+    if strength is None:
+        return TextWithValues(text, {"coverage": coverage})
+    return TextWithValues(f"strength {strength:g} {text}".strip(), {"coverage": coverage, "strength": strength})
 
 
 def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bool) -> tuple[list[str], str]:

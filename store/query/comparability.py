@@ -58,7 +58,9 @@ def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Fl
     # task that an analysis is about, and "group" a set of languages. `notes.train` is a hash of the training text and
     # labels, and `notes.scored_on` is a hash of dev and test.
     train_language = declaration.source or "language"
-    for peers in _group_by(entries, "of", "corpus", "label_column", "folds", "group", "split", train_language):
+    # Steering's prompts are those of its "source" language, or of a file of "prompts".
+    data = ("of", "corpus", "label_column", "folds", "group", "split", "source", "prompts")
+    for peers in _group_by(entries, *data, train_language):
         for entry in _disagreeing(peers, lambda entry: entry.notes.train):
             size = entry.notes.train_sentences or entry.notes.train_items
             yield entry, score_warnings.OTHER_TRAIN.of(sentences=size or "?")

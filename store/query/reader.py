@@ -268,7 +268,7 @@ class Reader:
         model: str | None = None,
         corpus: str | None = None,
         language: str | Sequence[str] | None = None,
-        split: str = "train",
+        split: str | None = None,
         pooling: str | None = None,
         layer: int | Sequence[int] | None = None,
     ) -> "xr.DataArray":
@@ -283,7 +283,7 @@ class Reader:
         language
             One name or several. By default, all that are stored.
         split
-            The split to average, for a corpus that has no train.
+            The split to average. By default `train` or, if none is stored, the only one that is.
         pooling
             How a sentence's tokens were pooled. By default `mean`, if that is stored.
         layer

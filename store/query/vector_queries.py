@@ -100,8 +100,11 @@ def query_language_vectors(repository: Repository, where: Where, pooling: str | 
     from probestore.store.query import lazy
 
     groups = _prefer_models_to_baselines(repository.groups(unit="sentence", **where))
-    for dimension in ("model", "corpus", "split"):
-        _require_one(repository, dimension, groups)
+    _require_one(repository, "model", groups)
+    _require_one(repository, "corpus", groups)
+    if not where["split"]:
+        groups = [group for group in groups if group.split == "train"] or groups
+    _require_one(repository, "split", groups)
     groups = _select_pooling(repository, groups, pooling)
     _require_one(repository, "pooling", groups)
 

@@ -239,6 +239,19 @@ def test_the_layer_and_the_strength_are_chosen_on_dev(monkeypatch):
     assert value(api.results("steering"), "target_language", layer=2, strength=2, split="test") == 1
 
 
+def test_strengths_and_sources_add_up_over_runs():
+    model, data = two_language_model(), parallel_corpus()
+    steer(model, data)
+    assert value(steer(model, data, strength=0), "target_language", strength=0) == 0
+    steer(model, data, language="spa", max_test_sentences=20)
+    assert set(api.results("steering", source="eng")["strength"]) == {0, 1}
+    best = api.results("steering", best=True)
+    assert set(zip(best["source"], best["strength"], best["warning"], strict=True)) == {("eng", 1, ""), ("spa", 1, "")}
+
+    steer(model, data, layers=2, max_train_sentences=5)
+    assert "train" in api.results("steering", source="eng")["warning"].iloc[0]
+
+
 def test_another_target_on_other_prompts_sets_nothing_aside_and_empty_text_has_no_bits(capsys, monkeypatch):
     model, data = two_language_model(), parallel_corpus()
     steer(model, data)

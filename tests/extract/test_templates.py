@@ -274,12 +274,14 @@ def test_a_special_token_in_a_text_leaves_a_sentencepiece_template_as_it_is():
         (CHAT, {"template": "word " * 300 + "{text}"}, "leaves no room"),
         (CHAT, {"model": "model+template"}, "does not say which prompt"),
         (CHAT, {"model": {"m": {"path": "model+chat"}}}, 'template = "chat"'),
+        (CHAT, {"model": "model+chat", "template": "Q: {text}"}, "asks for its chat template"),
+        (CHAT, {"template": "{text} {second_text}"}, "stands for both texts"),
         (CHAT, {"model": "openai:embedder", "template": "query: {text}"}, "is a service"),
         (None, {"template": "chat"}, "has no chat template"),
         ("{{ raise_exception('No.') }}", {"template": "chat"}, r"fails on a user's turn .*No"),
         ("Hello", {"template": "chat"}, "does not hold the user's text"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_template_that_cannot_work_is_refused(chat_template, settings, message):
     with pytest.raises(ProbestoreError, match=message):

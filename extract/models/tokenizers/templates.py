@@ -1,5 +1,6 @@
 """Works out the text that a model's template puts before each text, and after it."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from types import SimpleNamespace
@@ -35,6 +36,11 @@ def find_template(model: Model, tokenizer: Any, in_chat: bool = False) -> Templa
             "$'…\\n…' in a shell, or use double quotes in a study."
         )
     before, _, after = prompt.partition(TEXT_FIELD)
+    other_field = re.search(r"\{[a-z_]+\}", before + after)
+    if other_field:
+        warn_once(
+            f"The template of {model.name} has {other_field[0]}, which stays as it is. Only {TEXT_FIELD} is filled in."
+        )
     if in_chat or model.template == CHAT:
         return _render_chat(model, tokenizer, before + _PLACEHOLDER + after)
     return Template(before, after) if model.template else None
