@@ -133,8 +133,9 @@ class _CheckpointSampler:
 
     def _generate(self, rows: Sequence[Row]) -> list[str]:
         """Return each row's continuation. Raise if the model spends one on thinking."""
+        width = max(len(row.prompt_ids) for row in rows)
         texts = []
-        for ids in seeded_sampling.sample_batch(self._loaded.network, rows, self._padding_id, self._device):
+        for ids in seeded_sampling.sample_batch(self._loaded.network, rows, width, self._padding_id, self._device):
             text = self._tokenizer.decode(ids)
             if text is None:
                 raise thoughts.no_answer_error(self._source.name, self._sampling.max_new_tokens)

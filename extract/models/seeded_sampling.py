@@ -46,9 +46,10 @@ def make_row(prompt: str, prompt_ids: list[int], seed: int, sample: int, max_new
     return Row(prompt_ids, make_generator(prompt, seed, sample).random(max_new_tokens).astype(np.float32))
 
 
-def sample_batch(network: Any, rows: Sequence[Row], padding_id: int, device: torch.device) -> list[list[int]]:
-    """Pad the rows' prompts on the left, run a transformers model, and return each row's new ids."""
-    width = max(len(row.prompt_ids) for row in rows)
+def sample_batch(
+    network: Any, rows: Sequence[Row], width: int, padding_id: int, device: torch.device
+) -> list[list[int]]:
+    """Pad the rows' prompts on the left to `width`, run a transformers model, and return each row's new ids."""
     input_ids = []
     attention_mask = []
     for row in rows:

@@ -1,11 +1,12 @@
 """`SteerableModel`: a causal model that writes while a vector is added to one layer's hidden states.
 
-Layers are numbered as in the store: 0 is the embeddings, and the last comes after any final norm.
+A change in rounding can tip a draw, and all the text after it. So each prompt is computed in the same way whatever its
+batch, as far as the device's kernels allow. Layers are numbered as in the store: 0 is the embeddings, and the last
+comes after any final norm.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,15 @@ from probestore.common.errors import is_out_of_memory
 from probestore.extract.models import seeded_sampling
 from probestore.extract.models.encoder import Advance
 from probestore.extract.models.loading.source import ModelSource
+from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.seeded_sampling import Row
 from probestore.extract.models.tokenizers.subwords import Subwords
 
 _BATCH_SIZE = 128
+_LEAST_ROWS = 16
+_WIDTH_STEP = 16  # Prompts are padded to a multiple of this many tokens.
 _Shift = Callable[[torch.Tensor], torch.Tensor]  # Takes hidden states of (row, position, dim), and returns new ones.
 
 
@@ -35,6 +39,8 @@ class SteerableModel(LanguageModel):
         self._batch_size = seeded_sampling.choose_batch_size(
             _BATCH_SIZE, network.meta_model, network.placement, max_total_tokens
         )
+        if self.device.type == "cpu" and network.is_tested:
+            cpu_kernels.use_steady_attention(network.text_part)
         if network.batching_rule is BatchingRule.NONE:
             self._batch_size = 1
 
@@ -52,32 +58,42 @@ class SteerableModel(LanguageModel):
         for waiting in self._group_rows(rows):
             while waiting:
                 batch = waiting[: self._batch_size]
-                batch_vectors = None if vectors is None else vectors[batch]
+                # Rows are repeated to fill a small batch, since a product of few rows is rounded differently.
+                filled = np.resize(batch, max(len(batch), min(_LEAST_ROWS, self._batch_size)))
+                batch_vectors = None if vectors is None else vectors[filled]
                 try:
-                    written = self._write_batch([rows[number] for number in batch], layer, batch_vectors)
+                    written = self._write_batch([rows[number] for number in filled], layer, batch_vectors)
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
-                    self._batch_size = seeded_sampling.halve_batch_size(len(batch), self.name)
+                    self._batch_size = seeded_sampling.halve_batch_size(len(filled), self.name)
                     continue
-                new_ids.update(zip(batch, written, strict=True))
+                new_ids.update(zip(batch, written, strict=False))
                 waiting = waiting[len(batch) :]
                 advance(len(batch))
         return [new_ids[number] for number in range(len(rows))]
 
     def _group_rows(self, rows: Sequence[Row]) -> list[list[int]]:
-        """Return the numbers of the rows that may share a batch, shortest prompt first."""
-        by_length = sorted(range(len(rows)), key=lambda number: len(rows[number].prompt_ids))
-        if self.network.is_tested and self.network.batching_rule is BatchingRule.ANY:
-            return [by_length]
-        # Some architectures, such as RWKV, read padding on the left as text.
-        return [list(numbers) for _, numbers in groupby(by_length, lambda number: len(rows[number].prompt_ids))]
+        """Return the numbers of the rows that may share a batch, which are those of one padded width."""
+        numbers_by_width: dict[int, list[int]] = {}
+        for number, row in enumerate(rows):
+            numbers_by_width.setdefault(self._find_width(row), []).append(number)
+        return list(numbers_by_width.values())
+
+    def _find_width(self, row: Row) -> int:
+        """Return the length to pad a prompt to. It must not depend on the batch, since padding changes rounding."""
+        length = len(row.prompt_ids)
+        if not self.network.is_tested or self.network.batching_rule is not BatchingRule.ANY:
+            return length  # Some architectures, such as RWKV, read padding on the left as text.
+        # There is always some padding, since a batch with none would take another kernel.
+        return (length // _WIDTH_STEP + 1) * _WIDTH_STEP
 
     def _write_batch(self, rows: Sequence[Row], layer: int | None, vectors: np.ndarray | None) -> list[list[int]]:
-        shift = None if vectors is None else _make_shift(rows, vectors)
+        width = self._find_width(rows[0])
+        shift = None if vectors is None else _make_shift(rows, width, vectors)
         try:
             with self.network.computing(), self._shifting(layer, shift):
-                return seeded_sampling.sample_batch(self.network.model, rows, self.padding_id, self.device)
+                return seeded_sampling.sample_batch(self.network.model, rows, width, self.padding_id, self.device)
         except seeded_sampling.NotFiniteError:
             self.handle_overflow()
 
@@ -110,13 +126,12 @@ class SteerableModel(LanguageModel):
             yield
 
 
-def _make_shift(rows: Sequence[Row], vectors: np.ndarray) -> _Shift:
+def _make_shift(rows: Sequence[Row], width: int, vectors: np.ndarray) -> _Shift:
     """Return a function that adds each row's vector at every position but its first.
 
     The first holds the start token, where attention rests. It is in no language's vector, and changing it does harm.
     """
     lengths = torch.tensor([len(row.prompt_ids) for row in rows])
-    width = int(lengths.max())
     first_positions = width - lengths  # The prompts are padded on the left.
     added = torch.from_numpy(vectors)[:, None]
 

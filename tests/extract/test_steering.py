@@ -109,13 +109,18 @@ def greedy_by_hand(source, prompt_ids, layer, vector, length):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["llama", "gpt2", "bloom", "chat", "streamed"])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "bloom", "chat", "streamed", "gemma2"])
 def test_the_difference_of_the_stored_means_is_added_at_every_position_but_the_first(family, monkeypatch):
     monkeypatch.setattr(seeded_sampling, "TOP_K", 1)
     if family == "chat":
         source, settings = chat_model(), {"template": "chat"}
     elif family == "streamed":
-        source, settings = save(Path("model"), "mistral", initializer_range=0.2), {"max_memory": "40kB"}
+        source, settings = (
+            save(Path("model"), "mistral", initializer_range=0.2, num_key_value_heads=1),
+            {"max_memory": "40kB"},
+        )
+    elif family == "gemma2":
+        source, settings = save(Path("model"), family, initializer_range=0.2, num_attention_heads=4), {}
     else:
         source, settings = build(Path("model"), family, initializer_range=0.2), {}
     depth = transformers.AutoConfig.from_pretrained(source).num_hidden_layers

@@ -13,7 +13,8 @@ from typing import Any
 import torch
 import transformers
 from accelerate.utils import align_module_device
-from transformers.masking_utils import eager_mask
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import eager_mask, sdpa_mask
 
 from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
@@ -148,3 +149,23 @@ def _attend(
     if mask is not None:
         scores += mask.to(scores.dtype)
     return (scores.softmax(-1) @ value).transpose(1, 2).contiguous(), None
+
+
+def use_steady_attention(network: Any) -> None:
+    """Have a model that generates compute attention so that its rounding does not depend on the batch."""
+    if network.config._attn_implementation == "sdpa":
+        transformers.AttentionInterface.register("probestore-sdpa", _attend_steadily)
+        transformers.AttentionMaskInterface.register("probestore-sdpa", sdpa_mask)
+        network.set_attn_implementation("probestore-sdpa")
+
+
+def _attend_steadily(module: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> tuple[Any, None]:
+    """Attend from a single new token with plain products, since torch's fused kernel rounds that by the batch."""
+    rows, heads, tokens, dim = query.shape
+    if tokens > 1 or mask is None or mask.dtype != torch.bool:
+        return sdpa_attention_forward(module, query, key, value, mask, **options)
+    # Heads that share their keys are multiplied together, which saves copying the keys for each.
+    grouped = query.reshape(rows, key.shape[1], -1, dim) * (options.get("scaling") or dim**-0.5)
+    scores = (grouped @ key.transpose(2, 3)).masked_fill(~mask[..., : key.shape[2]], float("-inf"))
+    output = scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
+    return output.reshape(rows, 1, heads, -1), None
