@@ -305,17 +305,23 @@ class Study(StudySettings):
         model = replace(model, trust_remote_code=self.trust_remote_code)
         if self.template:
             model = model.with_template(self.template)
-        # A table such as `[model."NAME+chat"]` is under a name that the model did not have when it was built.
-        facts = find_model_table(model.name, self.model_facts) if split_suffix(model.name)[1] else {}
-        if "path" not in facts:
-            facts.pop("base", None)  # The template changes nothing in what it was trained from.
-            facts["tokenizer"] = model.tokenizer | facts.get("tokenizer", {})
-            model = replace(model, **facts | {"template": model.template or facts.get("template", "")})
+        if model.template and split_suffix(model.name)[1]:
+            model = self._apply_table_of_full_name(model)
         if not self.trained_on:
             return model
         languages = [name for name in split_at_commas(self.trained_on) if name]
         # The user's list is the whole of it, so drop the languages of any model that this one was trained from.
         return replace(model, languages=languages, base_languages=[])
+
+    def _apply_table_of_full_name(self, model: Model) -> Model:
+        """Apply a table such as `[model."NAME+chat"]`. The model did not have that name yet when it was built."""
+        facts = find_model_table(model.name, self.model_facts)
+        if "path" in facts:  # The model was built from this table.
+            return model
+        facts.pop("base", None)  # A template changes nothing in what a model was trained from.
+        facts.pop("template", None)  # Its name has said which.
+        facts["tokenizer"] = model.tokenizer | facts.get("tokenizer", {})
+        return replace(model, **facts)
 
     def chosen_models(self) -> list[Model]:
         """Return each model to run, once."""
