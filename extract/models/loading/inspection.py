@@ -17,8 +17,8 @@ from probestore.extract.models.loading.model_configs import (
     is_decoder,
     states_depth_and_width,
 )
+from probestore.extract.models.loading.templates import find_template
 from probestore.extract.models.loading.tokenizer_loading import hash_tokenizer
-from probestore.extract.models.tokenizers.templates import find_template
 from probestore.store.hashing import digest
 from probestore.store.records import ModelInfo
 

@@ -4,10 +4,10 @@ from probestore.common.errors import ProbestoreError
 from probestore.extract.models import thoughts
 from probestore.extract.models.loading.model_configs import find_length_limit, is_decoder
 from probestore.extract.models.loading.source import ModelSource
+from probestore.extract.models.loading.templates import find_template
 from probestore.extract.models.tokenizers.alignment import Frame
 from probestore.extract.models.tokenizers.subwords import Subwords
 from probestore.extract.models.tokenizers.templated_text import TemplatedText
-from probestore.extract.models.tokenizers.templates import find_template
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 
 

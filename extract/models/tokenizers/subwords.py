@@ -21,6 +21,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.extract.models.encoder import Block, PreparedBlock
+from probestore.extract.models.loading.templates import Template
 from probestore.extract.models.tokenizers import token_counts
 from probestore.extract.models.tokenizers.alignment import (
     Alignment,
@@ -34,7 +35,6 @@ from probestore.extract.models.tokenizers.alignment import (
 from probestore.extract.models.tokenizers.pair_format import Ids, PairFormat, find_run
 from probestore.extract.models.tokenizers.spans import locate_words
 from probestore.extract.models.tokenizers.templated_text import TemplatedPair, TemplatedText
-from probestore.extract.models.tokenizers.templates import Template
 from probestore.extract.models.tokenizers.windows import NO_WINDOW, Windows
 
 _WORD_START_MARKERS = ("▁", "Ġ")  # SentencePiece's, and that of byte-level BPE.

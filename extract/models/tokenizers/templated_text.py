@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from probestore.extract.models.loading.templates import Template
 from probestore.extract.models.tokenizers.alignment import Frame, Segmenter, Segments
 from probestore.extract.models.tokenizers.control_tokens import ControlTokens, Stretch
 from probestore.extract.models.tokenizers.pair_format import Ids, PairFormat
-from probestore.extract.models.tokenizers.templates import Template
 
 _SAMPLE_TEXTS = ("a", "1", "?")  # One of these shares no token with what stands around it.
 _Offsets = Sequence[tuple[int, int]]

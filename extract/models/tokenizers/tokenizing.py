@@ -22,11 +22,11 @@ from probestore.core.resources.models import Model
 from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, format_warnings
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
+from probestore.extract.models.loading.templates import Template, find_template
 from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
 from probestore.extract.models.tokenizers.control_tokens import ControlTokens
 from probestore.extract.models.tokenizers.special_tokens import find_language_tag, find_start_token, get_current_tag
 from probestore.extract.models.tokenizers.subwords import Subwords
-from probestore.extract.models.tokenizers.templates import Template, find_template
 from probestore.extract.models.tokenizers.trained_tokenizer import TrainedTokenizer, find_trained_tokenizer
 from probestore.store.records import Tokens
 
