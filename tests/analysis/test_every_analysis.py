@@ -50,7 +50,13 @@ def run(analysis, tiny):
         api.generate(model=f"one={tiny('gpt2')}", samples=1, max_new_tokens=4, **small)
     elif analysis.command == "steer":
         api.steer(
-            model=f"one={tiny('gpt2')}", to="swa", strength="1,2", max_new_tokens=4, max_test_sentences=5, **small
+            model=f"one={tiny('gpt2')}",
+            corpus="parallel",
+            to="swa",
+            strength="1,2",
+            max_new_tokens=4,
+            max_test_sentences=5,
+            **small,
         )
     elif analysis.name == "minimal-pairs":
         pairs = pd.DataFrame({"good": ["We see it.", "He sees it."], "bad": ["We sees it.", "He see it."]})

@@ -64,7 +64,7 @@ def test_a_score_is_rounded_once_and_a_rare_label_does_not_set_the_scale(tmp_pat
     rows = pd.DataFrame({"label": ["common", "rare"], "value": [0.344996, 9.0], "n": [1000, 3]})
     rows = rows.assign(task="erasure", metric="label_effect", layer=0, low=None, high=None)
     chart = charts.layer_map(rows, "label_effect", "label")
-    assert chart.to_dict()["layer"][0]["encoding"]["color"]["scale"]["domain"] == [-0.344996, 0, 0.344996]
+    assert chart.to_dict()["layer"][0]["encoding"]["color"]["scale"]["domain"] == [0, 0.344996]
     chart.save(tmp_path / "map.svg")
     assert {"0.34", "9.00"} <= set(re.findall(r">([\d.]+)</text>", (tmp_path / "map.svg").read_text()))
 
