@@ -179,10 +179,10 @@ def _describe_templates(repository: Repository, results_by_analysis: Sequence[pd
     versions = repository.versions
     names_by_template: dict[str, list[str]] = {}
     for model in dict.fromkeys(models):
-        weights = versions.current_weights(model)
-        if weights and weights.template:
-            name = display_name(weights.lineage.series or model)
-            names_by_template.setdefault(weights.template, []).append(name)
+        template = versions.template(model)
+        if template:
+            name = display_name(versions.lineage(model).series or model)
+            names_by_template.setdefault(template, []).append(name)
     for template, names in names_by_template.items():
         if template == CHAT:
             where = "as the user's turn in the model's own chat template, with thinking off and a fixed date"
@@ -223,8 +223,8 @@ def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterato
     # `is_outdated` marks a group from an earlier version of extraction, which gave decoders no start token.
     with_start_token = []
     for group in groups:
-        weights = versions.current_weights(group.model)
-        if group.provenance.model_info.decoder and not group.is_outdated and not (weights and weights.template == CHAT):
+        is_in_chat = versions.template(group.model) == CHAT  # A chat template brings its own start.
+        if group.provenance.model_info.decoder and not group.is_outdated and not is_in_chat:
             with_start_token.append(group)
     decoders = join_names([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
     if decoders:

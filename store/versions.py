@@ -98,6 +98,11 @@ class Versions:
         weights = self.current_weights(name)
         return weights.lineage if weights else Lineage()
 
+    def template(self, name: str) -> str:
+        """Return the template that a model's current version reads its text in, or "" if it has none."""
+        weights = self.current_weights(name)
+        return weights.template if weights else ""
+
     def members(self, series: str) -> list[str]:
         """List the models of a series, in the order of their steps."""
         if not series:

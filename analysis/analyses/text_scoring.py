@@ -203,8 +203,8 @@ class TextScoring(Analysis):
         chunk = entry.read_dependency(entry.root, entry.result.source_addresses[0])
         notes = chunk.notes_as(SurprisalNotes)
         if notes.scoring == CAUSAL:
-            weights = Repository(entry.root).versions.current_weights(entry.slot.model)
-            start = "in its template" if weights and weights.template else "after a start token"
+            template = Repository(entry.root).versions.template(entry.slot.model)
+            start = "in its template" if template else "after a start token"
             method = f"{start}, in half-overlapping windows of up to {notes.window:,} tokens"
         else:
             method = "by pseudo-likelihood, masking each subword with the rest of its word (Kauf and Ivanova 2023)"

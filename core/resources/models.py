@@ -97,7 +97,9 @@ class Model:
 
         A checkpoint's name starts with that of its series, so there the series gets the ending.
         """
-        if self.template == CHAT != template and split_suffix(self.series or self.name)[1]:
+        _, suffix = split_suffix(self.series or self.name)
+        is_named_for_chat = bool(suffix) and self.template == CHAT
+        if is_named_for_chat and template != CHAT:
             raise ProbestoreError(
                 f"{self.name} asks for its chat template, and --template gives every model another. Run them in "
                 "separate commands, or give each its own template in a study."

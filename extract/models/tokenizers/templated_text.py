@@ -67,19 +67,35 @@ class TemplatedText:
         template = self._template
         masked_texts = [self._control_tokens.mask(text.strip()) for text in texts]
         prompts = self._segment([template.before + masked + template.after for masked in masked_texts])
-        own_ids = []
-        own_offsets = []
+        ids_by_text = []
+        offsets_by_text = []
         frames = []
-        for text, masked, ids, offsets in zip(texts, masked_texts, prompts.ids, prompts.offsets, strict=True):
-            own = _find_overlapping(offsets, len(template.before), len(masked))
-            frames.append(Frame((*self._special.prefix, *ids[: own.start]), (*ids[own.stop :], *self._special.suffix)))
-            if masked != text.strip():  # The frame stays, since a cut may add a marker that the template lacks.
-                ids, offsets = self._segment_in_stretches(text.strip())
-                own = _find_overlapping(offsets, len(template.before), len(masked))
-            shift = len(text) - len(text.lstrip()) - len(template.before)
-            own_ids.append(ids[own])
-            own_offsets.append([(start + shift, end + shift) for start, end in offsets[own]])
-        return Segments(own_ids, own_offsets, frames)
+        for text, ids, offsets in zip(texts, prompts.ids, prompts.offsets, strict=True):
+            stripped = text.strip()
+            text_tokens = self._find_text_tokens(stripped, offsets)
+            prefix = (*self._special.prefix, *ids[: text_tokens.start])
+            suffix = (*ids[text_tokens.stop :], *self._special.suffix)
+            frames.append(Frame(prefix, suffix))
+            if self._control_tokens.occur_in(stripped):
+                # Its tokens were the masked text's. The frame stays, since a cut may add a marker to the template.
+                ids, offsets = self._segment_in_stretches(stripped)
+                text_tokens = self._find_text_tokens(stripped, offsets)
+            leading_blanks = len(text) - len(text.lstrip())
+            shift = leading_blanks - len(template.before)
+            ids_by_text.append(ids[text_tokens])
+            offsets_by_text.append([(start + shift, end + shift) for start, end in offsets[text_tokens]])
+        return Segments(ids_by_text, offsets_by_text, frames)
+
+    def _find_text_tokens(self, text: str, prompt_offsets: _Offsets) -> slice:
+        """Return the tokens of a whole prompt that cover any character of the text in it."""
+        text_start = len(self._template.before)
+        text_end = text_start + len(text)
+        token_count = len(prompt_offsets)
+        first = next((index for index, (_, end) in enumerate(prompt_offsets) if end > text_start), token_count)
+        stop = first
+        while text and stop < token_count and prompt_offsets[stop][0] < text_end:
+            stop += 1
+        return slice(first, stop)
 
     def _divide(self, text: str) -> list[Stretch]:
         if self._control_tokens.occur_in(text):
@@ -129,12 +145,3 @@ class TemplatedPair:
 
     def _join(self, prefix: Ids, after_first: Ids, suffix: Ids) -> PairFormat:
         return self._pair_format.with_tokens(prefix, (*after_first, *self._pair_format.middle), suffix)
-
-
-def _find_overlapping(offsets: _Offsets, start: int, length: int) -> slice:
-    """Return the tokens that cover any of the `length` characters from `start` on."""
-    first = next((index for index, (_, end) in enumerate(offsets) if end > start), len(offsets))
-    stop = first
-    while length and stop < len(offsets) and offsets[stop][0] < start + length:
-        stop += 1
-    return slice(first, stop)
