@@ -112,6 +112,9 @@ class Finding:
         Whether to leave the grid out of the report's findings, unless all the other findings are minor too.
     heading
         If not empty, the terminal also prints best scores as this grid, under this heading.
+    ranks_models
+        Whether one model's score can be better than another's. If not, as for a similarity, the findings name the
+        layers with the lowest and the highest score, and there is no grid.
 
     Examples
     --------
@@ -127,6 +130,7 @@ class Finding:
     shows_layer: bool = True
     minor: bool = False
     heading: str = ""
+    ranks_models: bool = True
 
 
 @dataclass(frozen=True)

@@ -79,8 +79,9 @@ class Block:
         Whether this is the UMAP explorer: one large, interactive picture at a time, which is not exported.
     packed_points
         For UMAP, the points of all its panels, packed to keep the page small.
-    name
-        Its id in the page and the page's address. `assign_names` fills it in.
+    name, number
+        Its id in the page and the page's address, and the number that readers see, such as "2.1". `assign_names` fills
+        them in.
     """
 
     title: str
@@ -89,6 +90,7 @@ class Block:
     is_explorer: bool = False
     packed_points: dict[str, Any] | None = None
     name: str = ""
+    number: str = ""
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class Report:
 
 
 def assign_names(sections: Sequence[Section]) -> list[Section]:
-    """Return the sections with a unique `name` for each block, and a `file` for each panel.
+    """Return the sections with a unique `name` and `number` for each block, and a `file` for each panel.
 
     Names are made from titles and options. A chart and a table may share one, since they go in different folders.
     """
@@ -171,19 +173,21 @@ def assign_names(sections: Sequence[Section]) -> list[Section]:
         uses[kind, name] += 1
         return name if uses[kind, name] == 1 else f"{name}--{uses[kind, name]}"
 
-    def name_block(block: Block, section: Section) -> Block:
-        """Return the block with its name, and with a file name for each of its panels."""
+    def name_block(block: Block, section: Section, number: str) -> Block:
+        """Return the block with its name and number, and with a file name for each of its panels."""
         panels = []
         for panel in block.panels:
             kind = "chart" if panel.table is None else "table"
             file = make_unique_name(kind, section.name, block.title, *panel.options.values(), panel.file_suffix)
             panels.append(replace(panel, file=file))
-        return replace(block, name=make_unique_name("block", section.name, block.title), panels=panels)
+        return replace(block, name=make_unique_name("block", section.name, block.title), number=number, panels=panels)
 
     named_sections = []
-    for section in sections:
-        lead = name_block(section.lead, section) if section.lead else None
-        blocks = [name_block(block, section) for block in section.blocks]
+    for section_number, section in enumerate(sections, 1):
+        blocks = []
+        for block_number, block in enumerate(section.every_block, 1):
+            blocks.append(name_block(block, section, f"{section_number}.{block_number}"))
+        lead = blocks.pop(0) if section.lead else None
         named_sections.append(replace(section, lead=lead, blocks=blocks))
     return named_sections
 

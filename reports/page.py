@@ -7,7 +7,7 @@ holds the points of all its pictures once, in `packed_points`, and the scripts f
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from probestore.reports.formats.html import to_html
 _ASSETS = Path(__file__).with_name("assets")
 # These are joined into one script, so each can use what the others define.
 _SCRIPTS = ("dom.js", "address.js", "tooltips.js", "saving.js", "charts.js", "tables.js", "page.js")
+_STYLE_SHEETS = ("page.css", "findings.css")
 
 
 def render_page(report: Report) -> str:
@@ -33,16 +34,20 @@ def render_page(report: Report) -> str:
     return _load_template().render(
         report=report,
         to_html=to_html,
-        style=(_ASSETS / "page.css").read_text("utf-8"),
-        script="\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS),
+        style=_join_assets(_STYLE_SHEETS),
+        script=_join_assets(_SCRIPTS),
         vega=_bundle_vega(),
         data=chart_data.to_json(),
     )
 
 
+def _join_assets(names: Sequence[str]) -> str:
+    return "\n".join((_ASSETS / name).read_text("utf-8") for name in names)
+
+
 @cache
 def _load_template() -> jinja2.Template:
-    return jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
+    return jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True).get_template("page.html")
 
 
 @cache

@@ -104,7 +104,7 @@ def _print_heading(results: pd.DataFrame, declaration: Declaration, best: bool) 
 def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, best: bool) -> None:
     """Print a summary table or, for best scores in LaTeX or where the analysis asks for it, its grid of findings."""
     finding = declaration.finding
-    is_grid = best and finding and (finding.heading or form == "latex")
+    is_grid = best and finding and finding.ranks_models and (finding.heading or form == "latex")
     lay_out = partial(tables.grid_table if is_grid else tables.summary_table, declaration=declaration)
     parts = [results]
     if form in ("table", "latex") and "model" in results:

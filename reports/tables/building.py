@@ -91,7 +91,7 @@ def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series
     marks = pd.Series("", rows.index, object)
     # Models are ranked in an analysis that has a grid in the report's opening section (`finding`), or that trains on
     # one language and scores on others (`source`).
-    ranks_models = declaration.finding or declaration.source
+    ranks_models = (declaration.finding and declaration.finding.ranks_models) or declaration.source
     if not ranks_models or "model" not in rows:
         return marks
 
