@@ -173,6 +173,10 @@ class Analysis(AnalysisBase):
         return ""
 
     @property
+    def layer_rule(self) -> str:
+        return self.best.wording
+
+    @property
     def finding(self) -> Finding | None:
         return Finding(f"{{score}} at {self.best.wording}.")
 

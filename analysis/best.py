@@ -150,7 +150,7 @@ class BestOnDev(Best):
 
     @property
     def wording(self) -> str:
-        return "the layer that was best on dev, or the last if there is no dev split"
+        return "the layer that was best on dev"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ the best scores.
 """
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -65,6 +65,13 @@ class Metric:
     shows_peak
         Whether the rows of the best layer also give this metric's score at its peak: the layer where it is itself
         best on dev.
+    statement
+        A clause that says what a score means, for the report's findings, such as "{score} of tags are right". Any
+        other `{name}` is replaced by the value of that column. By default it is the label, "is" and the score.
+    called
+        For a baseline, what a sentence calls it, such as "the control". By default, its label.
+    chance
+        The score of a guess, if no stored baseline gives that. "1/n" means one over the number of items.
 
     Examples
     --------
@@ -89,11 +96,14 @@ class Metric:
     grows_with_train: bool = False
     share: bool = False
     shows_peak: bool = False
+    statement: str = ""
+    called: str = ""
+    chance: float | Literal["1/n"] | None = None
 
 
 @dataclass(frozen=True)
 class Finding:
-    """How to lay out an analysis's grid of best scores, which stands at the top of the report and in LaTeX output.
+    """An analysis's entry in the report's findings: what it asks, and how to lay out its grid of best scores.
 
     By default the grid has a row for each model and a column for each language.
 
@@ -109,12 +119,14 @@ class Finding:
     shows_layer
         Whether each score is followed by its layer.
     minor
-        Whether to leave the grid out of the report's findings, unless all the other findings are minor too.
+        Whether to fold it away in the report's findings, unless all the other findings are minor too.
     heading
         If not empty, the terminal also prints best scores as this grid, under this heading.
     ranks_models
         Whether one model's score can be better than another's. If not, as for a similarity, the findings name the
         layers with the lowest and the highest score, and there is no grid.
+    question
+        What the analysis asks, in one line for a newcomer.
 
     Examples
     --------
@@ -131,6 +143,7 @@ class Finding:
     minor: bool = False
     heading: str = ""
     ranks_models: bool = True
+    question: str = ""
 
 
 @dataclass(frozen=True)
@@ -179,6 +192,8 @@ class Declaration:
         similarity analysis uses this to keep the pairs of layers that correspond in two models.
     chosen_by
         If given, the metric that chooses the best layer on dev, in place of the analysis's usual rule.
+    layer_rule
+        Which layer its best scores are at, such as "the layer that was best on dev".
     describe
         Returns the sentences for the report's methods about one stored result. Code cannot be stored, so this is None
         where the analysis is not installed.
@@ -204,6 +219,7 @@ class Declaration:
     recognised_by: str = ""
     main_rows: str = ""
     chosen_by: str = ""
+    layer_rule: str = "the best layer"
     describe: Callable[[Any], Iterable[str]] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -286,6 +302,25 @@ class Declaration:
     def is_baseline(self, name: str) -> bool:
         """Return whether a metric needs no model, or is a baseline of another metric."""
         return self.metric(name).model_free or any(name in metric.baselines for metric in self.metrics)
+
+    def is_difference(self, name: str) -> bool:
+        """Return whether a metric is the difference of two others, as selectivity is."""
+        terms = self.metric(name).terms
+        return bool(terms) and terms[0] != name
+
+    def choose_baselines(self, name: str, scores: Mapping[str, float]) -> list[str]:
+        """Choose what the findings set a score against: its usual baseline, and the strongest of its others.
+
+        `scores` has one result's scores by metric. A difference has only its second term.
+        """
+        metric = self.metric(name)
+        candidates = metric.terms[1:] if self.is_difference(name) else (*metric.terms[1:], *metric.baselines)
+        present = [baseline for baseline in dict.fromkeys(candidates) if baseline in scores]
+        if len(present) < 2:
+            return present
+        usual, *others = present
+        strongest = min if metric.lower_is_better else max
+        return [usual, strongest(others, key=scores.__getitem__)]
 
     def headlines(self, present: Sequence[str]) -> list[str]:
         """Choose the metrics that a summary shows, the most important first, among those `present` in the results."""

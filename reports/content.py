@@ -70,6 +70,29 @@ class Panel:
 
 
 @dataclass(frozen=True)
+class Statement:
+    """One task's finding in words.
+
+    Attributes
+    ----------
+    question
+        What was asked.
+    sentences
+        The answer.
+    details
+        Further paragraphs, each a list of sentences, which the page folds away.
+    """
+
+    question: str
+    sentences: Sequence[str]
+    details: Sequence[Sequence[str]] = ()
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+
+@dataclass(frozen=True)
 class Block:
     """A numbered figure of the page, with a title, a caption, and panels to choose among.
 
@@ -79,6 +102,10 @@ class Block:
         Whether this is the UMAP explorer: one large, interactive picture at a time, which is not exported.
     packed_points
         For UMAP, the points of all its panels, packed to keep the page small.
+    statement
+        For a finding, what its panels show, in words.
+    terms
+        The glossary's definitions of the terms that a finding is the first to use.
     name, number
         Its id in the page and the page's address, and the number that readers see, such as "2.1". `assign_names` fills
         them in.
@@ -89,16 +116,10 @@ class Block:
     panels: Sequence[Panel]
     is_explorer: bool = False
     packed_points: dict[str, Any] | None = None
+    statement: Statement | None = None
+    terms: Mapping[str, str] = field(default_factory=dict)
     name: str = ""
     number: str = ""
-
-
-@dataclass(frozen=True)
-class Statement:
-    """One finding in words. `subject` names its task and metric, and is printed in bold before `text`."""
-
-    subject: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -109,9 +130,11 @@ class Section:
     ----------
     name
         The name of its analysis, or "findings" or "methods". It starts the names of the section's files.
-    lead, statements
-        Only the findings have these: an opening figure, and what it shows in words. They stay in view while the
-        other blocks are folded away.
+    answers
+        Only the findings have these: a block with a statement for each task. They stay in view while the other blocks
+        are folded away.
+    terms
+        The glossary's definitions of the terms that it uses, unless a finding gives them.
     """
 
     name: str
@@ -119,13 +142,13 @@ class Section:
     paragraphs: Sequence[str]
     blocks: Sequence[Block] = ()
     warnings: Sequence[WarningGroup] = ()
-    lead: Block | None = None
-    statements: Sequence[Statement] = ()
+    answers: Sequence[Block] = ()
+    terms: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def every_block(self) -> list[Block]:
-        """The lead block, if there is one, and then the others."""
-        return [self.lead, *self.blocks] if self.lead else list(self.blocks)
+        """The answers, and then the other blocks."""
+        return [*self.answers, *self.blocks]
 
 
 @dataclass(frozen=True)
@@ -187,8 +210,8 @@ def assign_names(sections: Sequence[Section]) -> list[Section]:
         blocks = []
         for block_number, block in enumerate(section.every_block, 1):
             blocks.append(name_block(block, section, f"{section_number}.{block_number}"))
-        lead = blocks.pop(0) if section.lead else None
-        named_sections.append(replace(section, lead=lead, blocks=blocks))
+        answer_count = len(section.answers)
+        named_sections.append(replace(section, answers=blocks[:answer_count], blocks=blocks[answer_count:]))
     return named_sections
 
 

@@ -27,6 +27,7 @@ from probestore.reports.figure_facts import describe_rows
 from probestore.reports.findings import heading
 from probestore.reports.findings.leaderboards import CompareModels, build_leaderboards
 from probestore.reports.findings.section import AnalysisFindings, all_tests, build_findings_section
+from probestore.reports.glossary import explain_terms
 from probestore.reports.labels import join_non_empty
 from probestore.reports.methods import build_methods_section
 from probestore.reports.narrowing import NarrowedRepository
@@ -68,7 +69,9 @@ def build_report(repository: NarrowedRepository, shows_text: bool, run_tests: Co
     if len(tests):
         data["comparisons"] = tests
     widest_inputs = [analysis.all_sizes or analysis.all_checkpoints for analysis in analyses]
-    return Report(heading.title(widest_inputs), assign_names(sections), heading.what_was_run(widest_inputs), data)
+    return Report(
+        heading.title(widest_inputs), assign_names(explain_terms(sections)), heading.what_was_run(widest_inputs), data
+    )
 
 
 def build_report_without_store(declaration: Declaration, tables: dict[str, pd.DataFrame]) -> Report:
@@ -150,13 +153,10 @@ def _add_facts(block: Block, inputs: ViewInputs) -> Block:
 def _collect_findings(analysis: AnalysisResults, repository: Repository, run_tests: CompareModels) -> AnalysisFindings:
     """Collect what an analysis brings to the findings: its tested grids of best scores, and its warnings."""
     declaration = analysis.declaration
-    grids = (
-        build_leaderboards(analysis.main.overall_best, declaration, repository, run_tests)
-        if declaration.finding
-        else []
-    )
+    shown = analysis.all_checkpoints
+    boards = build_leaderboards(shown.overall_best, declaration, repository, run_tests)
     warnings = analysis.warnings if declaration.warnings_in == "findings" else []
-    return AnalysisFindings(analysis.main, grids, warnings)
+    return AnalysisFindings(shown, boards, warnings)
 
 
 def _list_notes(analyses: Sequence[AnalysisResults]) -> list[str]:
@@ -165,6 +165,4 @@ def _list_notes(analyses: Sequence[AnalysisResults]) -> list[str]:
     tables = [analysis.all_rows for analysis in analyses]
     if any("corpus" in rows and (rows["corpus"] == "sample").any() for rows in tables):
         notes.append(_SAMPLE_NOTE)
-    if any(analysis.hides_checkpoints for analysis in analyses):
-        notes.append(FEW_CHECKPOINTS_NOTE)
     return notes

@@ -141,8 +141,17 @@ def _read_analysis(
         all_rows,
         main=keep_few_checkpoints(whole_train, repository.versions),
         all_checkpoints=whole_train,
-        all_sizes=keep_few_checkpoints(everything, repository.versions),
+        all_sizes=keep_few_checkpoints(_drop_checkpoints_without_samples(everything), repository.versions),
     )
+
+
+def _drop_checkpoints_without_samples(inputs: ViewInputs) -> ViewInputs:
+    """Drop the checkpoints that have no learning curve, so that the few to show are chosen among those that do."""
+    results = inputs.results
+    if "series" not in results:
+        return inputs
+    with_samples = results["model"][results[TRAIN_SAMPLE.name] != ""].unique()
+    return inputs.filter_rows(lambda rows: rows[(rows["series"] == "") | rows["model"].isin(with_samples)])
 
 
 def _order_poolings(all_rows: pd.DataFrame, overall_best: pd.DataFrame) -> list[str]:

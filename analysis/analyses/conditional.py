@@ -116,11 +116,24 @@ class Conditional(OfTask, WithFolds, WithSamples):
             headline=True,
             terms=("conditional_bits", "baseline_bits"),
             compared=True,
+            statement="the layer saves {score} bits on each label",
         ),
         Metric(
-            "conditional_bits", "Bits with the layer", headline=True, baselines=("baseline_bits",), lower_is_better=True
+            "conditional_bits",
+            "Bits with the layer",
+            headline=True,
+            baselines=("baseline_bits",),
+            lower_is_better=True,
+            statement="a label costs {score} bits with it",
         ),
-        Metric("baseline_bits", "Bits from layer 0", headline=True, lower_is_better=True),
+        Metric(
+            "baseline_bits",
+            "Bits from layer 0",
+            headline=True,
+            lower_is_better=True,
+            statement="it costs {score} bits with layer 0 alone",
+            called="layer 0 alone",
+        ),
     )
     cautions = (*fit_warnings.KINDS, _LEFT_OUT, _PARTIAL_BASELINE, _NOTHING_ADDED)
     best = _BestAddition("information")
@@ -129,7 +142,10 @@ class Conditional(OfTask, WithFolds, WithSamples):
         LayerCurves("Both probes' losses", "The dashed line is layer 0 alone.", ("conditional_bits",), mean=False),
         Summary(),
     )
-    finding = Finding("{score} on test, at the layer that was best on dev.")
+    finding = Finding(
+        "{score} on test, at the layer that was best on dev.",
+        question="Does a layer tell more of a label than the word itself does?",
+    )
     methods_text = (
         "Conditional probing follows Hewitt et al. (2021). A probe of layer 0 was stopped on the log-loss of dev and "
         "frozen. A linear term for the layer was added to its cross-fitted outputs, with its penalty chosen on dev."

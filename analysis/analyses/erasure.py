@@ -85,10 +85,22 @@ class Erasure(Seeded):
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, LAYER)
     metrics = (
-        Metric("effect", "Effect (nats)", headline=True, terms=("erased_loss", "control_loss"), compared=True),
+        Metric(
+            "effect",
+            "Effect (nats)",
+            headline=True,
+            terms=("erased_loss", "control_loss"),
+            compared=True,
+            statement="erasing the label costs {score} nats more than erasing a control's",
+        ),
         Metric("loss", "Intact loss", headline=True, lower_is_better=True),
-        Metric("erased_loss", headline=True, baselines=("control_loss", "random_loss", "loss")),
-        Metric("control_loss", headline=True),
+        Metric(
+            "erased_loss",
+            headline=True,
+            baselines=("control_loss", "random_loss", "loss"),
+            statement="the loss is {score} without the label",
+        ),
+        Metric("control_loss", headline=True, statement="it is {score} without the control's", called="the control"),
         Metric("random_loss", headline=True),
         Metric("label_effect", "Effect (nats)"),
     )
@@ -112,7 +124,10 @@ class Erasure(Seeded):
         ),
         Summary(),
     )
-    finding = Finding("{score} on test, at the layer where it was largest on dev.")
+    finding = Finding(
+        "{score} on test, at the layer where it was largest on dev.",
+        question="Does the model predict text worse once a label is erased from a layer?",
+    )
     methods_text = (
         "Erasure is amnesic probing (Elazar et al. 2021) with the least-squares eraser of Belrose et al. (2023), "
         "fitted on train at one layer, beside a random eraser and one of a control task, both of the same rank. "

@@ -69,9 +69,15 @@ class Finetune(Analysis):
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
     metrics = (
         Metric("f1", headline=True, baselines=("probe_f1",), compared=True),
-        Metric("accuracy", headline=True, baselines=("probe_accuracy",), compared=True),
-        Metric("probe_f1", "Best probe's F1", headline=True),
-        Metric("probe_accuracy", headline=True),
+        Metric(
+            "accuracy",
+            headline=True,
+            baselines=("probe_accuracy",),
+            compared=True,
+            statement="{score} of labels are right",
+        ),
+        Metric("probe_f1", "Best probe's F1", headline=True, called="the best probe"),
+        Metric("probe_accuracy", headline=True, called="the best probe"),
         Metric("macro_f1", "Macro-F1", headline=True, baselines=("probe_macro_f1",)),
         Metric("probe_macro_f1", "Best probe's macro-F1", headline=True),
         Metric("label_f1", "F1"),
@@ -81,7 +87,12 @@ class Finetune(Analysis):
         Intervals("Fine-tuned and probed", "On test, with 95% intervals.", down="metric", panel="language"),
         Summary("Scores"),
     )
-    finding = Finding("On test, at the epoch that was best on dev.", ("f1", "accuracy"), models_across=True)
+    finding = Finding(
+        "On test, at the epoch that was best on dev.",
+        ("f1", "accuracy"),
+        models_across=True,
+        question="How well does the whole model do once it is trained on the task?",
+    )
 
     def refresh(self, repository: Repository) -> list[Work]:
         """Return the work that scores every stored run. A run is scored anew when its best probe changes."""

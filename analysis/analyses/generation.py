@@ -75,7 +75,14 @@ class Generation(Analysis):
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
     metrics = (
-        Metric("same_language", "In the prompt's language", headline=True, compared=True, share=True),
+        Metric(
+            "same_language",
+            "In the prompt's language",
+            headline=True,
+            compared=True,
+            share=True,
+            statement="{score} of continuations are in the prompt's language",
+        ),
         Metric("other_language", "In another language", headline=True, share=True),
         Metric("unidentified", headline=True, share=True),
         Metric("mixed", headline=True, share=True),
@@ -97,7 +104,10 @@ class Generation(Analysis):
         Breakdown("What the rest was written in", "Shares of all continuations.", "written_in", by="identified"),
         Continuations("generations"),
     )
-    finding = Finding("The share of continuations in the prompt's language.")
+    finding = Finding(
+        "The share of continuations in the prompt's language.",
+        question="Does the model go on in the language of its prompt?",
+    )
 
     def plan_scores(self, repository: Repository, prompts: Sequence[Result]) -> list[Work]:
         """Return the work that scores exactly these prompts' continuations, for each model and language."""

@@ -81,11 +81,19 @@ class LanguageIdentity(Seeded):
     needs = Needs("sentence")
     dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
     metrics = (
-        Metric("f1", headline=True, baselines=("ngram_f1", "chance_f1"), compared=True),
+        Metric(
+            "f1",
+            headline=True,
+            baselines=("ngram_f1", "chance_f1"),
+            compared=True,
+            statement="the clusters match the languages with an F1 of {score}",
+        ),
         Metric("ami", "AMI", headline=True),
         Metric("probe_accuracy", headline=True),
-        Metric("ngram_f1", "Character n-gram F1", headline=True, model_free=True),
-        Metric("chance_f1", headline=True, model_free=True),
+        Metric(
+            "ngram_f1", "Character n-gram F1", headline=True, model_free=True, called="a count of character n-grams"
+        ),
+        Metric("chance_f1", headline=True, model_free=True, called="chance"),
         Metric("stray_translation_rate", "Strays beside their translation", share=True),
         Metric("language_f1", "F1"),
         Metric("unknown_rate", "Unknown tokens", share=True),
@@ -107,6 +115,7 @@ class LanguageIdentity(Seeded):
         models_across=True,
         shows_layer=False,
         heading="macro-F1 of K-Means at the last layer analysed",
+        question="Do sentences fall into a cluster for each language?",
     )
     methods_text = (
         "K-Means was run in the original space with k set to the number of languages, with restarts, and clusters "

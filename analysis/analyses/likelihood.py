@@ -69,8 +69,16 @@ class Likelihood(TextScoring):
             lower_is_better=True,
             baselines=("ngram_bits_per_byte",),
             terms=("bits_per_byte", "ngram_bits_per_byte"),
+            statement="the text takes {score} bits per byte",
         ),
-        Metric("ngram_bits_per_byte", "Byte n-gram", headline=True, model_free=True, lower_is_better=True),
+        Metric(
+            "ngram_bits_per_byte",
+            "Byte n-gram",
+            headline=True,
+            model_free=True,
+            lower_is_better=True,
+            called="a count of byte n-grams",
+        ),
         Metric("bits_per_sentence", headline=True, lower_is_better=True),
         Metric("information_parity", "Parity", headline=True),
         Metric("token_ratio", headline=True, lower_is_better=True),
@@ -90,7 +98,10 @@ class Likelihood(TextScoring):
         ),
         Summary("Scores"),
     )
-    finding = Finding("Bits per byte, where lower is better. They compare models within a language.")
+    finding = Finding(
+        "Bits per byte, where lower is better. They compare models within a language.",
+        question="How well does the model predict text? Fewer bits are better, within one language.",
+    )
 
     @property
     def place(self) -> dict[str, str | int | float]:

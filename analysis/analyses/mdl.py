@@ -99,11 +99,15 @@ class DescriptionLength(OfTask, WithSamples):
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False  # No result needs the vectors of several languages.
     metrics = (
-        Metric("compression", headline=True, compared=True, grows_with_train=True),
+        Metric("compression", headline=True, compared=True, grows_with_train=True, chance=1),
         Metric("codelength", "Code length (bits)", headline=True, lower_is_better=True),
     )
     best = Highest("compression")
-    finding = Finding("Compression of the training labels, at the layer where it is highest.", minor=True)
+    finding = Finding(
+        "Compression of the training labels, at the layer where it is highest.",
+        minor=True,
+        question="How easily can a probe learn the labels from a layer?",
+    )
     methods_text = (
         "Description length is the online code of Voita and Titov (2020), set against that of the labels' frequencies."
     )

@@ -51,8 +51,10 @@ class MinimalPairs(TextScoring):
             compared=True,
             baselines=("ngram_accuracy",),
             terms=("accuracy", "ngram_accuracy"),
+            statement="the grammatical sentence wins in {score} of pairs",
+            chance=0.5,
         ),
-        Metric("ngram_accuracy", "Byte n-gram", headline=True, model_free=True),
+        Metric("ngram_accuracy", "Byte n-gram", headline=True, model_free=True, called="a count of byte n-grams"),
         Metric("category_accuracy", "Accuracy", baselines=("category_ngram_accuracy",)),
         Metric("category_ngram_accuracy", "Byte n-gram", model_free=True),
     )
@@ -62,7 +64,10 @@ class MinimalPairs(TextScoring):
         Categories("By category", "A category with under five good sentences gets no interval.", "category_accuracy"),
         Summary("Scores"),
     )
-    finding = Finding("The share of pairs in which the good sentence is the more probable.")
+    finding = Finding(
+        "The share of pairs in which the good sentence is the more probable.",
+        question="Does the model prefer the grammatical sentence of a minimal pair?",
+    )
 
     def score(self, prepared: PreparedText, bits: StoredBits, pivot_bits: StoredBits | None) -> Scored:
         text = prepared.text

@@ -112,7 +112,6 @@ class Probing(WithFolds, WithSamples):
         Summary(),
         Predictions(),
     )
-    finding = Finding("{score} on test, at the layer that was best on dev.")
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
@@ -126,6 +125,12 @@ class Probing(WithFolds, WithSamples):
     @property
     def title(self) -> str:
         return self.task.title or self.task.name
+
+    @property
+    def finding(self) -> Finding:
+        asks_for = self.task.asks_for or f"“{self.title}”"
+        question = f"Can a probe read {asks_for} from a layer?"
+        return Finding("{score} on test, at the layer that was best on dev.", question=question)
 
     @property
     def needs(self) -> Needs:
@@ -144,7 +149,8 @@ class Probing(WithFolds, WithSamples):
         by_name: dict[str, Metric] = {}
         for task_metric in (self._metric, *METRICS):
             for metric in task_metric.shown:
-                by_name.setdefault(metric.name, metric)
+                statement = metric.statement.replace("labels", self.task.labels_called)
+                by_name.setdefault(metric.name, replace(metric, statement=statement))
         return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self.chosen_by))
 
     @property

@@ -122,13 +122,23 @@ class Retrieval(Analysis):
     needs = Needs("sentence")
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
-        Metric("centred_accuracy", "Accuracy, centred", headline=True, compared=True),
+        Metric(
+            "centred_accuracy",
+            "Accuracy, centred",
+            headline=True,
+            compared=True,
+            statement="{score} of sentences find their translation in {pivot}",
+            chance="1/n",
+        ),
         Metric("centred_mexa", "MEXA, centred", headline=True, share=True),
         Metric("accuracy", headline=True, compared=True),
         Metric("mexa", "MEXA", headline=True, share=True),
     )
     best = BestOnDev("centred_accuracy")
-    finding = Finding(f"Centred accuracy at {best.wording}.", minor=True)
+    finding = Finding(
+        f"Centred accuracy at {best.wording}.",
+        question="Is a sentence's nearest neighbour in the pivot language its own translation?",
+    )
     languages_share_sentences = True  # So their errors do not average out in a mean over languages.
 
     def runs_by_default(self, selection: Selection) -> bool:

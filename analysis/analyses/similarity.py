@@ -39,7 +39,7 @@ from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import ANY_UNIT, Needs
 from probestore.core.settings.setting_groups import ALL_SETTINGS
 from probestore.declarations import score_warnings
-from probestore.declarations.declaration import Metric
+from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, LayerPairs, Summary
@@ -167,7 +167,7 @@ class Similarity(Analysis):
     metrics = (
         Metric("cka", "CKA", headline=True, baselines=("untrained_cka",)),
         Metric("standardised_cka", "Standardised CKA", True, ("untrained_standardised_cka",), with_interval=True),
-        Metric("untrained_cka", "Twin's CKA", headline=True),
+        Metric("untrained_cka", "Twin's CKA", headline=True, called="the untrained twin"),
         Metric("untrained_standardised_cka", "Twin's standardised CKA", headline=True),
     )
     cautions = (_NO_SPREAD, _OTHER_DEPTH)
@@ -183,7 +183,9 @@ class Similarity(Analysis):
         LayerPairs("Each layer against each layer of the other side. One whose vectors are all the same is blank."),
         Summary(),
     )
-    finding = None
+    finding = Finding(
+        "CKA by layer.", ("cka",), ranks_models=False, question="How alike do two layers arrange the same text, by CKA?"
+    )
     warnings_in = "section"
     methods_text = (
         "Similarity is linear CKA (Kornblith et al. 2019) with the unbiased estimator of Song et al. (2012). Its "

@@ -107,10 +107,11 @@ class Steering(Analysis):
             share=True,
             baselines=("random_target_language", "unsteered_target_language"),
             terms=("target_language", "random_target_language"),
+            statement="{score} of continuations are in the language, with strength {strength}",
         ),
         Metric(_CHOOSING_METRIC, "Sound share", headline=True, share=True),
-        Metric("random_target_language", "Random direction", headline=True, share=True),
-        Metric("unsteered_target_language", "Unsteered", headline=True, share=True),
+        Metric("random_target_language", "Random direction", headline=True, share=True, called="a random direction"),
+        Metric("unsteered_target_language", "Unsteered", headline=True, share=True, called="the unsteered model"),
         Metric("repetitive", headline=True, share=True, lower_is_better=True),
         Metric("bits_per_byte", headline=True, lower_is_better=True),
         Metric("real_bits_per_byte", "Real text's bits", headline=True, lower_is_better=True),
@@ -131,6 +132,7 @@ class Steering(Analysis):
     finding = Finding(
         "The share of continuations in the target language, whatever their meaning.",
         metrics=("target_language", "random_target_language"),
+        question="Can steering make the model write in another language, whatever the meaning?",
     )
     methods_text = (
         "Steering added a multiple of the difference between two languages' mean sentence vectors to one layer, at "

@@ -75,9 +75,12 @@ class Tree(WithFolds):
             compared=True,
             baselines=("untrained_uuas", "adjacent_uuas"),
             terms=("uuas", "adjacent_uuas"),
+            statement="{score} of the trees' edges are found",
         ),
-        Metric("adjacent_uuas", "Adjacent words' UUAS", headline=True, model_free=True),
-        Metric("untrained_uuas", "Untrained twin's UUAS", headline=True),
+        Metric(
+            "adjacent_uuas", "Adjacent words' UUAS", headline=True, model_free=True, called="a chain of adjacent words"
+        ),
+        Metric("untrained_uuas", "Untrained twin's UUAS", headline=True, called="the untrained twin"),
         Metric("spearman", headline=True, compared=True, baselines=("untrained_spearman", "adjacent_spearman")),
         Metric("adjacent_spearman", "Adjacent words' Spearman", headline=True, model_free=True),
         Metric("untrained_spearman", "Untrained twin's Spearman"),
@@ -85,7 +88,10 @@ class Tree(WithFolds):
     cautions = (*fit_warnings.KINDS, fit_warnings.NO_PUNCTUATION)
     best = BestOnDev("uuas")
     views = (LayerCurves("By layer", "Dashed lines are baselines.", ("uuas", "spearman")), Summary(), Trees())
-    finding = Finding("UUAS on test, at the layer that was best on dev.")
+    finding = Finding(
+        "UUAS on test, at the layer that was best on dev.",
+        question="Can a probe read a sentence's dependency tree from a layer?",
+    )
     methods_text = (
         f"Trees are read by the structural probe of Hewitt and Manning (2019), of rank {RANK}, stopped on dev. UUAS is "
         "that of the minimum spanning tree, without words tagged PUNCT, and chose the layer on dev. Spearman's "

@@ -1,30 +1,38 @@
-"""The paired tests behind the report's findings: every model against every other, each at its best layer.
+"""The paired tests behind the report's findings: of models, of their baselines, and of a training run's steps.
 
 `reports/` may not import `analysis/`, so `api.report` hands `compare_all_models` to the report as a function.
 
 The *findings* are the tables of best scores at the top of the report. A stored result's `slot` is its key: model,
 corpus, language, layer and so on. Each column of the key is a *dimension*. A `Declaration` is an analysis's description
-of itself as data.
+of itself as data. A *series* is the checkpoints of one training run.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from probestore.analysis.comparison import pairing
-from probestore.analysis.comparison.model_results import ModelResults
+from probestore.analysis.comparison.model_results import ModelResults, split_by_pooling
 from probestore.analysis.comparison.paired_tests import run_paired_tests
 from probestore.analysis.comparison.result_pair import ResultPair
-from probestore.core.tasks.score_groups import ScoreGroup
+from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS, ScoreGroup
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, MODEL, POOLING, PROBE
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
 _MOST_MODELS_FOR_EVERY_PAIR = 12  # Among more models, only the best is tested against each other one.
+
+
+class _Place(NamedTuple):
+    """The models' best scores at one place, such as a language, and the columns that name the place."""
+
+    scores: list[ModelResults]
+    labels: dict[str, Any]
 
 
 def compare_all_models(
@@ -64,40 +72,79 @@ def compare_all_models(
         chosen_among = pairing.varying_columns(group_rows, [PROBE.name])
         if len({entry.slot.pooling for entry in entries}) > 1:
             chosen_among.insert(0, POOLING.name)
-        groups.append(ScoreGroup(rows, metric, _test_all_pairs(entries, declaration, metric), variants, chosen_among))
+        groups.append(ScoreGroup(rows, metric, _run_tests(entries, declaration, metric), variants, chosen_among))
     return groups
 
 
-def _test_all_pairs(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
-    """Test the models against each other at each place, such as a language, or a lone model against its baseline.
+def _run_tests(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
+    """Run every kind of test, and correct the p-values of each family of tests together.
 
-    All the p-values are corrected together, because a reader picks out the pairs to look at after seeing the test
-    scores, such as the best model against the next. For the same reason, an untested pair counts in the correction.
+    A reader picks out the pairs to look at after seeing the test scores, such as the best model against the next, or a
+    series's best step. So a pair that is not tested still counts in the correction.
     """
-    is_lone_model = len({entry.slot.model for entry in entries}) == 1
-    pairs: list[ResultPair] = []
-    possible_pairs = 0
+    places = list(_list_places(entries, declaration, metric))
+    model_pairs: list[ResultPair] = []
+    pairs_by_baseline: dict[str, list[ResultPair]] = {}
+    step_pairs: list[ResultPair] = []
+    layer_pairs: list[ResultPair] = []
+    for scores, labels in places:
+        runs = _group_by_series(scores)
+        contenders = [_rank(run)[0] for run in runs]
+        model_pairs += _pair_by_rank(contenders, labels)
+        for pair in _pair_with_baselines(contenders, labels):
+            pairs_by_baseline.setdefault(pair.second.metric, []).append(pair)
+        for run in runs:
+            ends = ResultPair(run[-1], run[0], labels)
+            if len(run) > 1 and not pairing.why_not_comparable(ends):
+                step_pairs.append(ends)
+                layer_pairs += _pair_by_layer(ends)
+
+    score_count = sum(len(place.scores) for place in places)
+    possible_model_pairs = sum(math.comb(len(place.scores), 2) for place in places)
+    families = [(MODELS, model_pairs, possible_model_pairs)]
+    families += [(BASELINE, pairs, score_count) for pairs in pairs_by_baseline.values()]
+    families += [(STEPS, step_pairs, len(step_pairs)), (LAYERS, layer_pairs, len(layer_pairs))]
+    tables = []
+    for kind, pairs, size in families:
+        if pairs:
+            table = run_paired_tests(pairs, declaration, family_size=size, with_confounds=kind in (MODELS, STEPS))
+            tables.append(table.assign(test=kind))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+
+def _list_places(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> Iterator[_Place]:
     for models in pairing.at_each_place(entries, declaration):
         probes = {model.first_result.slot.probe for model in models}
         ignored = [PROBE.name] if len(probes) > 1 else []
-        labels = pairing.place_labels(models[0], *ignored)
-
         selected = [model.select(metric) for model in models]
         scores = [score for score in selected if score is not None]
-        possible_pairs += math.comb(len(scores), 2)
-        if is_lone_model:
-            pairs += _pair_with_baselines(scores, labels)
-        else:
-            pairs += _pair_by_rank(scores, labels, declaration.metric(metric).lower_is_better)
-
-    if not pairs:
-        return pd.DataFrame()
-    return run_paired_tests(pairs, declaration, family_size=possible_pairs, with_confounds=not is_lone_model)
+        yield _Place(scores, pairing.place_labels(models[0], *ignored))
 
 
-def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any], lower_is_better: bool) -> list[ResultPair]:
+def _group_by_series(scores: Sequence[ModelResults]) -> list[list[ModelResults]]:
+    """Return each series's checkpoints in the order of their steps, and each other model alone."""
+    runs: dict[tuple[str, str], list[ModelResults]] = {}
+    for score in sorted(scores, key=lambda score: score.lineage.step or 0):
+        series = score.lineage.series
+        runs.setdefault((series, "" if series else score.name), []).append(score)
+    return list(runs.values())
+
+
+def _rank(scores: Sequence[ModelResults]) -> list[ModelResults]:
+    """Sort the scores with the best first. Equal ones keep their order, and those with no value come last."""
+
+    def badness(score: ModelResults) -> float:
+        value = score.estimate.value
+        if math.isnan(value):
+            return math.inf
+        return value if score.declaration.metric(score.metric).lower_is_better else -value
+
+    return sorted(scores, key=badness)
+
+
+def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any]) -> list[ResultPair]:
     """Return the pairs of models that can be compared, with the better first. Among many, only the best is paired."""
-    ranked = sorted(scores, key=lambda score: score.estimate.value, reverse=not lower_is_better)
+    ranked = _rank(scores)
     if len(ranked) <= _MOST_MODELS_FOR_EVERY_PAIR:
         pairs = [ResultPair(better, worse, labels) for better, worse in combinations(ranked, 2)]
     else:
@@ -106,16 +153,34 @@ def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any], lower_
 
 
 def _pair_with_baselines(scores: Sequence[ModelResults], labels: dict[str, Any]) -> Iterator[ResultPair]:
-    """Pair each score's *terms*: the scores that its metric says to test, such as accuracy and a control's accuracy.
-
-    The first two that are stored are taken. A score with fewer gives no pair.
-    """
+    """Pair each score with the baselines that the findings set it against, if they have resamples."""
     for score in scores:
-        declared_terms = [score.with_metric(name) for name in score.declaration.metric(score.metric).terms]
-        terms = [term for term in declared_terms if term is not None]
-        if len(terms) < 2:
-            continue
-        probe, baseline = terms[:2]
-        # A metric such as selectivity is itself the difference, and was stored with its analysis's own interval.
-        stored_difference = None if probe.metric == score.metric else score.estimate
-        yield ResultPair(probe, baseline, labels | {"against": baseline.metric}, stored_difference)
+        declaration = score.declaration
+        rows = score.members[0].rows
+        values = {name: estimate.value for name, estimate in score.members[0].estimates.items()}
+        values = dict(zip(rows["metric"], rows["value"], strict=True)) | values
+        probe: ModelResults | None = score
+        stored_difference = None
+        if declaration.is_difference(score.metric):
+            # A metric such as selectivity is itself the difference, and was stored with its analysis's own interval.
+            probe = score.with_metric(declaration.metric(score.metric).terms[0])
+            stored_difference = score.estimate
+        for name in declaration.choose_baselines(score.metric, values):
+            baseline = score.with_metric(name)
+            if probe and baseline:
+                yield ResultPair(probe, baseline, labels | {"against": name}, stored_difference)
+
+
+def _pair_by_layer(ends: ResultPair) -> Iterator[ResultPair]:
+    """Pair a series's last step with its first at each layer that both have, under the last step's best pooling."""
+    last = ends.first.with_chosen_pooling()
+    first_by_pooling = split_by_pooling(ends.second.candidate_sets[0])
+    pooling = last.first_result.slot.pooling
+    if pooling not in first_by_pooling:
+        return
+    first = replace(ends.second, candidate_sets=[first_by_pooling[pooling]])
+    for layer in sorted(last.layers & first.layers):
+        last_at_layer = last.select(last.metric, layer)
+        first_at_layer = first.select(last.metric, layer)
+        if last_at_layer and first_at_layer:
+            yield ResultPair(last_at_layer, first_at_layer, ends.labels)

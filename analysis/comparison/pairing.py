@@ -170,7 +170,8 @@ def at_each_place(entries: Sequence[StoredResult], declaration: Declaration) -> 
     places: dict[str, list[ModelResults]] = {}
     for results in group_candidates(with_resamples(entries)):
         place = place_of(results[0], PROBE.name).digest
-        places.setdefault(place, []).append(ModelResults(results[0].slot.model, [results], declaration))
+        model = ModelResults(results[0].slot.model, [results], declaration, results[0].lineage)
+        places.setdefault(place, []).append(model)
     return list(places.values())
 
 

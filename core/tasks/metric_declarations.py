@@ -14,6 +14,7 @@ In a `Metric`:
 - `terms` names the scores that the report tests against each other.
 - `model_free` marks a score that is the same at every layer.
 - `reading` is the report's text on how to read the score.
+- `statement` and `called` are the findings' words for a score and for a baseline.
 - `shows_peak` also shows the score at the layer where it is itself best on dev.
 """
 
@@ -58,10 +59,29 @@ _R2 = (
 _SPEARMAN = "Spearman's correlation between the labels and a probe's predictions: how well each layer ranks the items."
 _NUMBER_SELECTIVITY = f"The labels are numbers, so {{}} stands for accuracy in what follows. {_SELECTIVITY}"
 
+# What the findings call each baseline, by the start of its scores' names.
+_CALLED = {
+    "control": "the control",
+    "untrained": "the untrained twin",
+    "bilstm": "an untrained BiLSTM",
+    "first_text": "the first text alone",
+    "second_text": "the second text alone",
+    "lookup": "lookup",
+    "majority": "the majority class",
+    "mean": "the mean of train",
+    "every_label": "a guess of every label",
+    "bag_of_words": "a bag of words",
+}
+# How the findings state each score.
+_STATEMENTS = {
+    "accuracy": "{score} of labels are right",
+    "spearman": "the rank correlation is {score}",
+}
+
 
 def _trivial_baselines(score: str, labels: Mapping[str, str]) -> list[Metric]:
     """Declare `score` for each predictor that needs no vectors. `labels` has what tables call each, by its name."""
-    return [Metric(f"{name}_{score}", label, model_free=True) for name, label in labels.items()]
+    return [Metric(f"{name}_{score}", label, model_free=True, called=_CALLED[name]) for name, label in labels.items()]
 
 
 def _baseline_names(score: str, trivial: Mapping[str, str] = TRIVIAL) -> tuple[str, ...]:
@@ -110,15 +130,22 @@ def _with_baselines(
             baselines=_baseline_names(score, trivial),
             terms=(score, bilstm, control),
             reading=reading,
+            statement=_STATEMENTS.get(score, ""),
         ),
         _on_novel_sentences(score, heading, trivial),
         _difference("selectivity", score, control, selectivity_reading),
-        Metric(control, f"Control {label}", headline=True),
-        Metric(bilstm, f"BiLSTM {label}", headline=True, model_free=True, reading=_BILSTM),
-        Metric(f"untrained_{score}", f"Untrained twin's {label}"),
+        Metric(control, f"Control {label}", headline=True, called=_CALLED["control"]),
+        Metric(bilstm, f"BiLSTM {label}", headline=True, model_free=True, reading=_BILSTM, called=_CALLED["bilstm"]),
+        Metric(f"untrained_{score}", f"Untrained twin's {label}", called=_CALLED["untrained"]),
         Metric("bilstm_gain", "Gain over BiLSTM", terms=(score, bilstm)),
-        Metric(f"first_text_{score}", f"First text's {label}", headline=True, reading=_SINGLE_TEXTS),
-        Metric(f"second_text_{score}", f"Second text's {label}", headline=True),
+        Metric(
+            f"first_text_{score}",
+            f"First text's {label}",
+            headline=True,
+            reading=_SINGLE_TEXTS,
+            called=_CALLED["first_text"],
+        ),
+        Metric(f"second_text_{score}", f"Second text's {label}", headline=True, called=_CALLED["second_text"]),
         Metric("first_text_gain", "Gain over the first text", terms=(score, f"first_text_{score}")),
         Metric("second_text_gain", "Gain over the second text", terms=(score, f"second_text_{score}")),
         *_trivial_baselines(score, trivial),
@@ -147,11 +174,12 @@ SHOWN_WITH_ENTITY_F1 = (
         baselines=("untrained_f1", "lookup_f1"),
         terms=("f1", "untrained_f1"),
         reading=_F1,
+        statement="entities are found with an F1 of {score}",
         compared=True,
     ),
     _on_novel_sentences("f1", "F1"),
     _difference("gain", "f1", "untrained_f1", _GAIN),
-    Metric("untrained_f1", "Untrained twin's F1", headline=True),
+    Metric("untrained_f1", "Untrained twin's F1", headline=True, called=_CALLED["untrained"]),
     _MACRO_F1,
     *_trivial_baselines("f1", {name: TRIVIAL[name] for name in ("lookup", "majority")}),
     _LABEL_F1,
@@ -160,7 +188,7 @@ SHOWN_WITH_ENTITY_MACRO_F1 = (
     replace(_MACRO_F1, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO, compared=True),
     _on_novel_sentences("macro_f1", "Macro-F1"),
     _difference("gain", "macro_f1", "untrained_macro_f1", _MACRO_GAIN),
-    Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
+    Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True, called=_CALLED["untrained"]),
     Metric("f1", headline=True, baselines=("lookup_f1",)),
 )
 SHOWN_WITH_R2 = (

@@ -50,6 +50,9 @@ class Task:
         The feature to probe, such as `Number`, if the column holds features.
     where
         Only the items that have these values in these columns are labelled.
+    asks_for, labels_called
+        Words for the report's findings: what the probe reads, such as "a word's part of speech", and what its labels
+        are, such as "tags".
     """
 
     name: str
@@ -64,6 +67,8 @@ class Task:
     holds: Literal["labels", "heads", "features"] = "labels"
     feature: str = ""
     where: Restriction = ()
+    asks_for: str = ""
+    labels_called: str = "labels"
 
     @property
     def labels(self) -> str:
@@ -152,13 +157,28 @@ class Task:
 
 
 BUILT_IN = (
-    Task("pos", "pos", WORD, title="Parts of speech"),
-    Task("ner", "ner", WORD, ENTITY_F1, title="Named entities"),
-    Task("topic", "topic", SENTENCE, title="Topics"),
-    Task("entity-type", "ner", SPAN, title="Entity types", by_default=False),
-    Task("relation", "deprel", ARC, title="Dependency relations", by_default=False),
+    Task("pos", "pos", WORD, title="Parts of speech", asks_for="a word's part of speech", labels_called="tags"),
+    Task("ner", "ner", WORD, ENTITY_F1, title="Named entities", asks_for="names of people and places"),
+    Task("topic", "topic", SENTENCE, title="Topics", asks_for="a text's topic", labels_called="topics"),
+    Task("entity-type", "ner", SPAN, title="Entity types", by_default=False, asks_for="the type of a named entity"),
+    Task(
+        "relation",
+        "deprel",
+        ARC,
+        title="Dependency relations",
+        by_default=False,
+        asks_for="a word's relation to its head",
+    ),
     Task("tree", HEAD, TREE, UUAS, title="Dependency trees", by_default=False, holds="heads"),
-    Task("morphology", FEATS, WORD, title="Morphology", by_default=False, holds="features"),
+    Task(
+        "morphology",
+        FEATS,
+        WORD,
+        title="Morphology",
+        by_default=False,
+        holds="features",
+        asks_for="this feature of a word",
+    ),
 )
 
 

@@ -9,6 +9,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+# The kinds of test. A series, the checkpoints of one training run, enters the first two at its best step.
+MODELS = "models"  # One model against another, with the better first.
+BASELINE = "baseline"  # A model against one of its baselines, which the column `against` names.
+STEPS = "steps"  # A series's last step against its first, each at its best layer.
+LAYERS = "layers"  # The same two steps, at one layer.
+
 
 @dataclass(frozen=True)
 class ScoreGroup:
@@ -21,8 +27,8 @@ class ScoreGroup:
     metric
         The metric that was tested.
     tests
-        The table that `compare` would give, with the better model first in each row. Its column `unlike` says what
-        else the two runs differ in. A lone model is tested against its baseline. With no test, it has no rows.
+        The table that `compare` would give. Its column `test` holds one of the kinds of test above, and `unlike` says
+        what else two runs differ in. With no test, it has no rows.
     variants
         The dimensions (the columns that tell results apart, such as the corpus) that have several values among the
         analysis's results. A heading must name their values to tell this group from the others.

@@ -1,4 +1,8 @@
-"""The report's first screen: one picture of the best scores, what the paired tests say of them, and the warnings.
+"""The report's first screen: for each task, what was asked, the answer in words, and small curves by layer.
 
 `analysis/comparison/` decides which scores can be compared, and tests them. This folder only shows the outcome.
+
+- `leaderboards.py` gathers one task's scores and tests, and `section.py` assembles the screen.
+- `picture.py` prepares a leaderboard's curves and tiles.
+- The modules whose names end in `_sentences` write the answers. Each has its templates at its top, as whole sentences.
 """

@@ -1,131 +1,171 @@
-"""Turns a leaderboard into the data of the report's first picture: a tile for each model and language.
+"""Prepares a leaderboard's figure: small curves by layer and by training step, a grid of tiles, and their key.
 
-`reports/charts/overview.py` draws the tiles. A *place* is a column of tiles, and is usually a language.
-
-A *leaderboard* is one task's best scores for each model and place, with the paired tests among them. A *declaration* is
-an analysis's description of its metrics. A *share* is a proportion, which is shown in per cent.
+A *leaderboard* is one task's best scores for each model and place, with the paired tests among them. A *place* is
+usually a language. A *contender* is a model, or a series (the checkpoints of one training run) at its best step.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from probestore.common.text_columns import as_text
-from probestore.declarations.dimensions import LANGUAGE, LAYER, MODEL, PROBE
-from probestore.reports import figure_facts
-from probestore.reports.charts.overview import Tiles
-from probestore.reports.findings.leaderboards import Leaderboard
-from probestore.reports.findings.rankings import Ranking, rank_models
-from probestore.reports.labels import label_for, with_fold_layers
-from probestore.reports.table_cells import format_number
-from probestore.reports.tables.building import chosen_poolings, make_score_cells
-from probestore.reports.tables.comparisons import format_p_value
-
-_SHADE_OF_A_LONE_SCORE = 0.25
-LEGEND = (
-    "Bold is the best score in its column, and darker is nearer to it. A frame means that it is ahead of every other "
-    "in paired tests. The grey figure is the layer, and ! marks a serious warning."
-)
+from probestore.declarations.declaration import Declaration, Metric
+from probestore.declarations.dimensions import LAYER, POOLING
+from probestore.declarations.score_warnings import NO_DEV
+from probestore.reports.charts.overview import draw_tiles
+from probestore.reports.charts.small_curves import MOST_LINES, MOST_PANELS, draw_small_curves
+from probestore.reports.content import Panel
+from probestore.reports.findings import phrases
+from probestore.reports.findings.leaderboards import CHANCE, Leaderboard
+from probestore.reports.findings.score_sentences import at_layer, list_layers
+from probestore.reports.findings.tiles import build_tiles, explain_tiles
+from probestore.reports.labels import has_values, join_non_empty, varying_columns
+from probestore.reports.views import ViewInputs
 
 
-def build_tiles(board: Leaderboard) -> Tiles:
-    """Return a leaderboard's tiles: what each shows, how dark it is, and what its tooltip says."""
+def build_picture(board: Leaderboard, inputs: ViewInputs) -> tuple[list[Panel], list[str]]:
+    """Return the charts of a leaderboard, and the sentences of their key."""
+    drawn = _choose_results_to_draw(board)
+    by_layer = _select_layers(board, drawn, inputs.results)
+    has_curves = LAYER.name in by_layer and by_layer[LAYER.name].nunique() > 1
+    has_several_models = board.with_names(board.contenders)["model"].nunique() > 1
+    is_every_place_drawn = len(_first_places(board, board.rows)) == len(board.rows)
+
+    panels = []
+    key = []
+    if len(board.checkpoints):
+        panels.append(Panel(chart=_prepare_step_curves(board, inputs), file_suffix="steps"))
+        key.append("A ring on a curve by step marks the best step.")
+    if has_curves:
+        headings = _head_panels(board) if len(board.rows) == len(board.contenders) and not has_several_models else {}
+        rows, declaration = _with_baselines(board, drawn, by_layer)
+        chart = partial(draw_small_curves, rows, board.metric, inputs.colours, declaration, headings)
+        panels.append(Panel(chart=chart, file_suffix="layers"))
+    if LAYER.name in board.rows:
+        template = "A ring marks {rule}." if has_curves else "Each score is at {rule}."
+        key.append(template.format(rule=_describe_layer_rule(board)))
+    if panels:
+        key += _explain_curves(board, drawn, has_curves)
+    if varying_columns(by_layer, [POOLING.name]):
+        key.append("Each score has the pooling that was best on dev.")
+    if has_several_models or not panels or not is_every_place_drawn:
+        tiles = build_tiles(board)
+        panels.append(Panel(chart=partial(draw_tiles, tiles), file_suffix="grid"))
+        key += explain_tiles(tiles)
+    return panels, key
+
+
+def _first_places(board: Leaderboard, rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of as many places as the curves have room for."""
+    if not board.place_column:
+        return rows
+    return rows[rows[board.place_column].isin(board.rows[board.place_column].unique()[:MOST_PANELS])]
+
+
+def _choose_results_to_draw(board: Leaderboard) -> pd.DataFrame:
+    """Choose the board's rows that get a curve by layer: of a series the first and last steps, and of many the best."""
+    rows = board.rows
+    if len(board.checkpoints):
+        runs = board.checkpoints.filter(["series", board.place_column])
+        is_in_between = runs.duplicated(keep="first") & runs.duplicated(keep="last")
+        rows = rows.drop(runs.index[is_in_between])
+    best_first = rows.groupby("model")["value"].mean().sort_values(ascending=board.lower_is_better)
+    return _first_places(board, rows[rows["model"].isin(best_first.index[:MOST_LINES])])
+
+
+def _select_layers(board: Leaderboard, drawn: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """Select every layer's rows, with the same corpus, probe and split as the best rows `drawn`."""
     declaration = board.declaration
-    # Under cross-validation each fold chooses its own best layer, so a row may get a layer such as "4/7".
-    rows = with_fold_layers(board.rows).dropna(subset="value")
-    named_rows = board.with_names(rows)
-    # A `Score` for each row. It names its pooling if the best pooling differs from row to row.
-    table_scores = make_score_cells(rows, declaration, pooling=chosen_poolings(rows, declaration))
-
-    rankings = {ranking.place: ranking for ranking in rank_models(board)}
-    leads = []
-    test_texts = []
-    for place, model in zip(named_rows["place"], named_rows["model"], strict=True):
-        ranking = rankings[place]
-        leads.append(ranking.top == model and ranking.verdict == "leads")
-        test_texts.append(_describe_test_against_top(ranking, model))
-
-    is_doubtful = []  # Whether each score has a serious warning.
-    warning_texts = []
-    for score in table_scores:
-        is_doubtful.append(any(warning.is_serious for warning in score.warnings))
-        warning_texts.append("\n".join(warning.text for warning in score.warnings))
-
-    # The argument `True` asks for shares in per cent. A score's `extreme` is set if it is the best among the models.
-    table = named_rows[["model", "place", "value", "low", "high"]].assign(
-        metric=label_for(board.metric, declaration),
-        layer=as_text(rows["layer"]) if "layer" in rows else "",
-        number=[score.format_value(True) for score in table_scores],
-        score=[" ".join([score.format_value(True), *score.format_details(True)]) for score in table_scores],
-        against=list(_describe_terms(board, rows)),
-        shade=_shades(named_rows, declaration.metric(board.metric).lower_is_better),
-        is_best=[bool(score.extreme) for score in table_scores],
-        leads=leads,
-        standing=test_texts,
-        is_doubtful=is_doubtful,
-        warning=warning_texts,
-    )
-    return Tiles(board.heading, _subtitle(board), table)
+    keys = [name for name in declaration.dimension_names if name in drawn and name not in (LAYER.name, POOLING.name)]
+    rows = results.merge(drawn[keys].drop_duplicates())
+    if declaration.main_rows:
+        rows = rows[rows[declaration.main_rows]]
+    if LAYER.name in rows and varying_columns(rows, [POOLING.name]):
+        rows = rows.merge(_choose_poolings(board, drawn, rows))
+    return rows.merge(drawn.filter([*board.key_columns, "split"]))
 
 
-def _subtitle(board: Leaderboard) -> str:
-    """Return the metric, and those conditions of the run that neither the tiles nor the heading give."""
-    declaration = board.declaration
-    metric = label_for(board.metric, declaration)
-    if declaration.is_share(board.metric):
-        metric += " (%)"
+def _choose_poolings(board: Leaderboard, drawn: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Choose each layer's pooling on dev or, with no scores on dev, take that of the best layer.
 
-    left_out = [MODEL.name, LANGUAGE.name, board.place_column, LAYER.name]
-    # `chosen_among` includes the probe if the store has results of several kinds of probe.
-    if PROBE.name not in board.chosen_among:  # With only one kind of probe, there is no need to name it.
-        left_out.append(PROBE.name)
-    parts = [metric]
-    for condition in figure_facts.describe_conditions(board.rows.drop(columns=left_out, errors="ignore"), declaration):
-        _, _, value = condition.rpartition(": ")
-        if value not in board.heading:
-            parts.append(condition)
-    return figure_facts.SEPARATOR.join(parts)
-
-
-def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
-    """Return how dark each tile is: 1 for the best score of its place, and less the further a score is behind.
-
-    A score that is alone in its place gets a fixed, light shade.
+    One pooling throughout would mislead: a first token can be best at the top layer, and hold nothing below it.
     """
-    best = rows.groupby("place")["value"].transform("min" if lower_is_better else "max")
-    gaps = (rows["value"] - best).abs()
-    # The lightest shade stands for a gap of at least twice the median interval's width. Otherwise, if all the gaps were
-    # within the noise, the largest of them would still look like a big difference.
-    interval_width = (rows["high"] - rows["low"]).median()
-    scale = pd.Series([gaps.max(), 2 * interval_width]).max()
-    shades = 1 - gaps / (scale or 1)
-    has_rival = rows["place"].duplicated(keep=False)
-    return shades.where(has_rival, _SHADE_OF_A_LONE_SCORE)
+    keys = [*board.key_columns, LAYER.name]
+    scores = rows[rows["metric"] == board.metric]
+    on_dev = scores[scores["split"] == "dev"] if "split" in scores else scores.iloc[:0]
+    best_on_dev = on_dev.sort_values("value", ascending=board.lower_is_better, kind="stable")
+    like_the_best = scores.merge(drawn[[*board.key_columns, POOLING.name]])
+    by_preference = pd.concat([drawn, best_on_dev, like_the_best])
+    return by_preference.drop_duplicates(keys)[[*keys, POOLING.name]]
 
 
-def _describe_terms(board: Leaderboard, rows: pd.DataFrame) -> Iterator[str]:
-    """For each row, yield the scores that its metric compares, such as "Accuracy 91.2, Control accuracy 60.3"."""
+def _with_baselines(
+    board: Leaderboard, drawn: pd.DataFrame, by_layer: pd.DataFrame
+) -> tuple[pd.DataFrame, Declaration]:
+    """Return the rows of the curves with the baselines that the sentences give, and a declaration that names those."""
     declaration = board.declaration
-    values = board.best.set_index([*board.key_columns, "metric"])["value"].to_dict()
-    terms = dict.fromkeys(declaration.metric(board.metric).terms)
-    for key in rows[board.key_columns].itertuples(index=False):
-        parts = []
-        for term in terms:
-            if (*key, term) in values:
-                value = format_number(values[*key, term], declaration.is_share(term))
-                parts.append(f"{label_for(term, declaration)} {value}")
-        yield ", ".join(parts)
+    is_difference = declaration.is_difference(board.metric)
+    baselines = {}
+    for _, best in drawn.iterrows():
+        for name in board.baselines_of(best):
+            label = phrases.name_baseline(name, declaration)
+            is_level = is_difference or name == CHANCE or declaration.metric(name).model_free
+            baselines[name] = Metric(name, label[0].upper() + label[1:], model_free=is_level)
+
+    parts = []
+    for _, best in drawn.iterrows():
+        rows = by_layer[(by_layer[board.key_columns] == best[board.key_columns]).all(axis=1)]
+        curve = rows[rows["metric"] == board.metric]
+        # Under cross-validation, the folds may have chosen different layers, and then no one layer is the best.
+        best_layers = list_layers(best)
+        parts.append(curve.assign(ringed=curve[LAYER.name].isin(best_layers if len(best_layers) == 1 else [])))
+        values = board.scores_beside(best) | board.baselines_of(best)
+        for name, baseline in baselines.items():
+            if not baseline.model_free:
+                parts.append(rows[rows["metric"] == name])
+            elif name in values:  # A difference has its baseline taken off already.
+                parts.append(curve.head(1).assign(metric=name, value=0 if is_difference else values[name]))
+
+    metric = replace(declaration.metric(board.metric), baselines=tuple(baselines))
+    # A curve's pooling or probe must not set it apart in the legend.
+    rows = pd.concat(parts).drop(columns=declaration.variants, errors="ignore")
+    return rows, replace(declaration, metrics=(metric, *baselines.values()))
 
 
-def _describe_test_against_top(ranking: Ranking, model: str) -> str:
-    """Return a tooltip's line about the test of a model against the best one, or "" if there was no test."""
-    if model not in ranking.tests.index:
-        return ""
-    p_value = ranking.tests.loc[model, "p_holm"]  # Corrected for multiple tests, by Holm's method.
-    if pd.isna(p_value):
-        return ""
-    text = f"against {ranking.top}, p (Holm) {format_p_value(p_value)}"
-    confounds = ranking.tests.loc[model, "unlike"]  # What else the two runs differ in, such as their training sets.
-    if confounds:
-        text += f", but they differ in {confounds}"
-    return text
+def _prepare_step_curves(board: Leaderboard, inputs: ViewInputs) -> partial[object]:
+    """Return a function that draws each series's best score against the step."""
+    declaration = board.declaration
+    rows = _first_places(board, board.checkpoints).drop(columns=declaration.variants, errors="ignore")
+    rows = rows.assign(ringed=rows.index.isin(board.contenders.index))
+    return partial(draw_small_curves, rows, board.metric, inputs.colours, declaration, by_step=True)
+
+
+def _head_panels(board: Leaderboard) -> dict[str, str]:
+    """Return a lone model's panel headings, such as "Swahili: 94.3% at layer 6", by the place."""
+    headings = {}
+    for _, row in board.with_names(board.rows).iterrows():
+        score = phrases.format_score(row["value"], board.metric, board.declaration)
+        headings[row["place"]] = join_non_empty(": ", [row["place"], score + at_layer(row)])
+    return headings
+
+
+def _describe_layer_rule(board: Leaderboard) -> str:
+    rule = board.declaration.layer_rule
+    if has_values(board.rows, "warning") and board.rows["warning"].map(NO_DEV.says).any():
+        return f"{rule}, or the last where there is no dev split"
+    return rule
+
+
+def _explain_curves(board: Leaderboard, drawn: pd.DataFrame, has_layers: bool) -> Iterator[str]:
+    """Yield the sentences that say what the curves' bands are, and what the curves leave out."""
+    if board.rows["low"].notna().any():
+        yield "Bands are 95% intervals."
+    if len(_first_places(board, board.rows)) < len(board.rows):
+        yield f"The curves show the first {MOST_PANELS} columns of the grid."
+    if not has_layers:
+        return
+    if len(board.checkpoints):
+        yield "The curves by layer show a series's first and last checkpoints."
+    if drawn["model"].nunique() == MOST_LINES < board.rows["model"].nunique():
+        yield f"The curves by layer show only the best {MOST_LINES} models."

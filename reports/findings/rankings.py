@@ -11,6 +11,7 @@ from typing import Literal
 
 import pandas as pd
 
+from probestore.core.tasks.score_groups import MODELS
 from probestore.declarations.score_warnings import SEPARATOR
 from probestore.reports.findings.leaderboards import Leaderboard
 
@@ -78,15 +79,11 @@ class Ranking:
 
 def rank_models(board: Leaderboard) -> Iterator[Ranking]:
     """Yield the ranking of each place."""
-    rows = board.with_names(board.rows.dropna(subset="value"))
-    lower_is_better = board.declaration.metric(board.metric).lower_is_better
-    ranked = rows.sort_values("value", ascending=lower_is_better, kind="stable")
+    rows = board.with_names(board.contenders)
+    ranked = rows.sort_values("value", ascending=board.lower_is_better, kind="stable")
     ranked_by_place = ranked.groupby("place")[["model", "value"]].agg(list)
 
-    if "unlike" in board.tests:
-        tests = board.with_names(board.tests)
-    else:  # Nothing was tested, or a lone model was tested against a baseline, such as a control task.
-        tests = pd.DataFrame(columns=["place", "model", "other_model", "p_holm", "unlike"])
+    tests = board.tests_of_kind(MODELS)
     tests_by_place = dict(list(tests.groupby("place")))
     no_tests = tests.iloc[:0]
 

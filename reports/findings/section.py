@@ -1,7 +1,7 @@
 """Assembles the report's first section, "Findings", from every analysis's leaderboards.
 
-A leaderboard is one task's best scores for each model and language. The section has a picture of them, a paragraph on
-each, tables of the scores and of the paired tests, and the warnings. `reports/outline.py` calls this.
+A leaderboard is one task's best scores for each model and language. Each gets an *answer*: a question, a few
+sentences and a figure. The warnings follow, and then tables of the scores and of the paired tests.
 
 A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. An
 analysis's *declaration* describes it as data. Its `finding`, if it has one, says how to lay out its table here.
@@ -10,26 +10,30 @@ analysis's *declaration* describes it as data. Its `finding`, if it has one, say
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pandas as pd
 
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER
+from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, PROBE
 from probestore.reports import figure_facts, tables, warning_groups
-from probestore.reports.charts.overview import draw_overview
 from probestore.reports.content import Block, Panel, Section, Statement
-from probestore.reports.findings import picture
 from probestore.reports.findings.leaderboards import Leaderboard
-from probestore.reports.findings.wording import describe_scores
-from probestore.reports.labels import label_for, lower_first_word
+from probestore.reports.findings.likeness import build_likeness_blocks
+from probestore.reports.findings.picture import build_picture
+from probestore.reports.findings.ranking_sentences import describe_rankings
+from probestore.reports.findings.score_sentences import describe_baselines, describe_doubts, describe_scores
+from probestore.reports.findings.series_sentences import describe_series
+from probestore.reports.labels import join_with_conjunction, label_for, lower_first_word
 from probestore.reports.views import ViewInputs
 from probestore.reports.warning_groups import LocatedWarning
 
-_MOST_BOARDS = 3  # The picture shows at most this many leaderboards of one analysis.
-_ABOUT_THE_TESTS = (
-    "Tests are paired and two-sided. Each p is corrected by Holm's method over all the pairs of models and "
-    "languages of one task and corpus, and any features, and a lead needs p\u00a0<\u00a00.05 against every other model."
-)
+_MOST_ANSWERS = 3  # Of one analysis, at most this many are in view. The others are folded away.
+_TEST_TITLES = {
+    MODELS: "Each other",
+    BASELINE: "Their baselines",
+    STEPS: "The first step",
+    LAYERS: "The first step, by layer",
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class AnalysisFindings:
     Attributes
     ----------
     shown
-        The analysis's results and declaration. Its `overall_best` has the rows of the best pooling at its best layer.
+        The analysis's results, with every checkpoint. Its `overall_best` has the best pooling at its best layer.
     boards
         Its leaderboards, the largest first. An analysis that declares no finding has none.
     warnings
@@ -52,29 +56,69 @@ class AnalysisFindings:
 
 
 def build_findings_section(analyses: Sequence[AnalysisFindings], notes: Sequence[str]) -> Section | None:
-    """Return the findings section, which begins with the paragraphs `notes`, or None if there is no leaderboard."""
-    with_boards = [analysis for analysis in analyses if analysis.boards]
-    if not with_boards:
+    """Return the findings section, which ends with the paragraphs `notes`, or None if there is no finding."""
+    answers_by_analysis = [(analysis, list(_build_answers(analysis))) for analysis in analyses]
+    answered = [(analysis, answers) for analysis, answers in answers_by_analysis if answers]
+    if not answered:
         return None
-    main_analyses = [analysis for analysis in with_boards if not _is_minor(analysis)] or with_boards
+    has_major = not all(_is_minor(analysis) for analysis, _ in answered)
+    in_view: list[Block] = []
+    folded: list[Block] = []
+    boards_in_view: list[Leaderboard] = []
+    for analysis, answers in answered:
+        count = 0 if has_major and _is_minor(analysis) else _MOST_ANSWERS
+        in_view += answers[:count]
+        folded += answers[count:]
+        boards_in_view += analysis.boards[:count]
 
-    drawn = _boards_to_draw(main_analyses)
-    caption = f"Test scores. {picture.LEGEND}"
-    if len(drawn) < sum(len(analysis.boards) for analysis in main_analyses):
-        caption += " The tables below have results that this picture has no room for."
-    chart = partial(draw_overview, [picture.build_tiles(board) for board in drawn])
-    lead = Block("Overview", caption, [Panel(chart=chart)])
-    statements = [Statement(board.subject, describe_scores(board)) for board in drawn]
-
-    paragraphs = list(notes)
-    blocks = list(_across_tasks_block(drawn))
-    blocks += [_scores_block(analysis.shown) for analysis in main_analyses]
+    blocks = [*folded, *_across_tasks_block(boards_in_view)]
+    blocks += [_scores_block(analysis.shown) for analysis in analyses if analysis.boards]
     tested = _tested_boards(analyses)
     if tested:
-        paragraphs.append(_ABOUT_THE_TESTS)
         blocks.append(_tests_block(tested))
+    paragraphs = [*notes, *_describe_tests(tested)]
     grouped_warnings = warning_groups.group_warnings(_merge_warnings(analyses))
-    return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, lead, statements)
+    return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, list(_drop_repeated_keys(in_view)))
+
+
+def _build_answers(analysis: AnalysisFindings) -> Iterator[Block]:
+    """Yield an analysis's answers, each with its sentences and its figure."""
+    yield from build_likeness_blocks(analysis.shown)
+    for board in analysis.boards:
+        assert board.declaration.finding
+        series_sentences, details = describe_series(board)
+        sentences = [*describe_rankings(board), *series_sentences]
+        if len(board.checkpoints) < len(board.rows):
+            sentences += describe_scores(board)
+        sentences += [*describe_baselines(board), *describe_doubts(board)]
+        panels, key = build_picture(board, analysis.shown)
+        statement = Statement(board.declaration.finding.question, sentences, details)
+        if PROBE.name in board.chosen_among:
+            key.append(f"The probe is {join_with_conjunction(board.rows[PROBE.name].unique(), 'or')}.")
+        yield Block(board.heading, " ".join(key), panels, statement=statement)
+
+
+def _drop_repeated_keys(answers: Sequence[Block]) -> Iterator[Block]:
+    """Yield the answers, without the caption of any that only repeats the one above."""
+    caption_above = ""
+    for answer in answers:
+        yield replace(answer, caption="") if answer.caption == caption_above else answer
+        caption_above = answer.caption
+
+
+def _describe_tests(boards: Sequence[Leaderboard]) -> Iterator[str]:
+    """Yield a paragraph on how far the p-values can be trusted, if there are any."""
+    if not boards:
+        return
+    text = "Tests are paired and two-sided, and each p is corrected for the number of tests by Holm's method."
+    seed_counts: set[int] = set()
+    for board in boards:
+        seed_counts.update(board.rows.get("seeds", pd.Series()).dropna())
+    if 1 in seed_counts:
+        text += " Where there is only one seed, they do not cover the choice of seed."
+    elif 2 in seed_counts:
+        text += " Two seeds make them weak."
+    yield text
 
 
 def all_tests(analyses: Sequence[AnalysisFindings]) -> pd.DataFrame:
@@ -84,25 +128,13 @@ def all_tests(analyses: Sequence[AnalysisFindings]) -> pd.DataFrame:
 
 
 def _is_minor(analysis: AnalysisFindings) -> bool:
-    """Return whether the analysis declares that it belongs in the findings only when no other does."""
+    """Return whether an analysis is folded away if there are others.
+
+    It may declare that, or have a leaderboard for each of many morphological features, which would crowd out the rest.
+    """
     finding = analysis.shown.declaration.finding
-    return finding is not None and finding.minor
-
-
-def _boards_to_draw(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
-    """Return the leaderboards that the picture has room for."""
-    # An analysis with a leaderboard for each of many morphological features would crowd out the rest.
-    compact = [analysis for analysis in analyses if not _has_many_variants(analysis)]
-    drawn: list[Leaderboard] = []
-    for analysis in compact or analyses:
-        drawn += analysis.boards[:_MOST_BOARDS]
-    return drawn
-
-
-def _has_many_variants(analysis: AnalysisFindings) -> bool:
-    """Return whether one corpus has more leaderboards, such as one for each feature, than the picture shows."""
     boards_by_corpus = Counter(board.rows.iloc[0].get(CORPUS.name) for board in analysis.boards)
-    return max(boards_by_corpus.values()) > _MOST_BOARDS
+    return bool(finding and finding.minor) or max(boards_by_corpus.values(), default=0) > _MOST_ANSWERS
 
 
 def _tested_boards(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
@@ -132,8 +164,8 @@ def _across_tasks_block(boards: Sequence[Leaderboard]) -> Iterator[Block]:
     conditions = []
     for board in by_language:
         metric = lower_first_word(label_for(board.metric, board.declaration))
-        lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
-        conditions.append(figure_facts.describe_rows(board.rows.drop(columns=LAYER.name), board.declaration))
+        lines.append((f"{board.heading}, {metric}", board.contenders, board.declaration))
+        conditions.append(figure_facts.describe_rows(board.contenders.drop(columns=LAYER.name), board.declaration))
     caption = "Each task's leading score on test, at the layer and pooling that its rule chose."
     yield Block("Across tasks", caption, [Panel(table=tables.across_tasks_table(lines), facts=". ".join(conditions))])
 
@@ -151,13 +183,13 @@ def _scores_block(shown: ViewInputs) -> Block:
 
 
 def _tests_block(boards: Sequence[Leaderboard]) -> Block:
-    """Return the tables of paired tests, one for each leaderboard."""
+    """Return the tables of paired tests, one for each leaderboard and kind of test."""
     panels = []
     for board in boards:
-        table = tables.comparison_table(board.tests, board.declaration)
-        panels.append(
-            Panel({"Task": board.heading}, table=table, facts=figure_facts.describe_rows(board.rows, board.declaration))
-        )
-    return Block(
-        "Paired tests", "Each model against each that scored worse or, if alone, against its baseline.", panels
-    )
+        facts = figure_facts.describe_rows(board.rows, board.declaration)
+        for kind, tests in board.tests.groupby("test", sort=False):
+            # Each kind of test has some columns of its own, which are empty for the others.
+            unused = [name for name in tests if tests[name].isna().all() and name not in ("low", "high", "p_holm")]
+            table = tables.comparison_table(tests.drop(columns=unused), board.declaration)
+            panels.append(Panel({"Task": board.heading, "Against": _TEST_TITLES[str(kind)]}, table=table, facts=facts))
+    return Block("Paired tests", "The tests behind the findings.", panels)

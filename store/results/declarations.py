@@ -94,12 +94,23 @@ def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration])
         installed = _declaration_from_family(root, task, stored, installed_analyses) or installed
     if installed and stored and stored.recognised_by and installed.version == stored.version:
         # The user's settings may have given the task another metric, or another to choose its best layer (`chosen_by`).
-        return replace(installed, metrics=stored.metrics, chosen_by=stored.chosen_by)
+        return _with_stored_metrics(installed, stored)
     if installed and (stored is None or installed.version >= stored.version):
         return installed
     if stored and not stored.recognised_by:
         return stored
     return _declaration_from_family(root, task, stored, installed_analyses) or stored or _guess_declaration(root, task)
+
+
+def _with_stored_metrics(installed: Declaration, stored: Declaration) -> Declaration:
+    """Return the installed declaration with the stored metrics, in today's wording where they have none."""
+    metrics = []
+    for metric in stored.metrics:
+        today = installed.metric(metric.name)
+        metrics.append(
+            replace(metric, statement=metric.statement or today.statement, called=metric.called or today.called)
+        )
+    return replace(installed, metrics=tuple(metrics), chosen_by=stored.chosen_by)
 
 
 def _declaration_from_family(
@@ -116,12 +127,20 @@ def _declaration_from_family(
         if family.recognised_by not in notes:
             continue
         if stored is None:
-            return replace(family, name=task, title=task)
+            return _adapt(family, task)
+        adapted = replace(_adapt(family, task), title=stored.title, finding=stored.finding)
         if family.version == stored.version:
-            return replace(family, name=task, title=stored.title, metrics=stored.metrics, chosen_by=stored.chosen_by)
+            return _with_stored_metrics(adapted, stored)
         if family.version > stored.version:
-            return replace(family, name=task, title=stored.title)
+            return adapted
     return None
+
+
+def _adapt(family: Declaration, task: str) -> Declaration:
+    """Return a built-in task's declaration under another task's name, without the wording that fits only the first."""
+    metrics = tuple(replace(metric, statement="") for metric in family.metrics)
+    finding = replace(family.finding, question="") if family.finding else None
+    return replace(family, name=task, title=task, metrics=metrics, finding=finding)
 
 
 def _find_any_scores(root: Path, task: str) -> StoredResult | None:

@@ -1,0 +1,173 @@
+"""Writes what a leaderboard's scores are, and whether they beat their baselines.
+
+A *leaderboard* is one task's best scores for each model and place, which is usually a language. A *contender* is a
+model, or a training run at its best step. `p_holm` is a p-value after Holm's correction.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+from typing import Literal, get_args
+
+import pandas as pd
+
+from probestore.core.tasks.score_groups import BASELINE
+from probestore.reports import warning_groups
+from probestore.reports.findings import phrases
+from probestore.reports.findings.leaderboards import Leaderboard
+from probestore.reports.findings.rankings import SIGNIFICANCE_LEVEL
+from probestore.reports.labels import join_with_conjunction
+from probestore.store.query import FOLD_LAYERS
+
+# `scores` is what `describe_result` returns. `where` is a phrase such as " in Swahili", or nothing.
+_ONE_RESULT = "For {model}{where}, {scores}."
+_EXTREME_PLACE = "The score is {extreme}{where}: {scores}."
+_EXTREME_MODEL = "The {extreme} score is that of {model}{where}: {scores}."
+
+_ALL_BEAT = "Every score beats its baselines ({evidence})."
+_ONE_BEATS = "The score beats {baselines} ({evidence})."
+_OTHERS_BEAT = "Every other score beats its baselines ({evidence})."
+_SHORTFALLS = {
+    "no better": "For {models}{where}, the score is no better than {baseline}.",
+    "unclear": "For {models}{where}, the score is not clearly better than {baseline}.",
+}
+_ONLY_SCORE_IS_DOUBTFUL = "Warning: {warning}."
+_SOME_ARE_DOUBTFUL = "Warning on {count} of the {total} scores: {warning}."
+
+_MOST_PLACES_IN_FULL = 2  # With more, only the highest and the lowest are given.
+
+Outcome = Literal["no better", "unclear", "untested", "better"]  # From the worst to the best.
+
+
+def describe_scores(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences that give a lone model's scores or, among several models, the best score."""
+    rows = board.with_names(board.contenders)
+
+    def fill(template: str, row: pd.Series, **fields: str) -> str:
+        where = phrases.in_places(board, [row["place"]])
+        return template.format(model=row["model"], where=where, scores=describe_result(board, row), **fields)
+
+    def fill_extreme(template: str, extreme: str) -> str:
+        value = rows["value"].max() if extreme == "highest" else rows["value"].min()
+        equals = rows[rows["value"] == value]
+        return fill(template, equals.iloc[0], extreme=f"joint {extreme}" if len(equals) > 1 else extreme)
+
+    if rows["model"].nunique() > 1:
+        yield fill_extreme(_EXTREME_MODEL, "lowest" if board.lower_is_better else "highest")
+    elif len(rows) > _MOST_PLACES_IN_FULL:
+        yield fill_extreme(_EXTREME_PLACE, "highest")
+        if rows["value"].nunique() > 1:
+            yield fill_extreme(_EXTREME_PLACE, "lowest")
+    else:
+        for _, row in rows.iterrows():
+            yield fill(_ONE_RESULT, row)
+
+
+def describe_result(board: Leaderboard, row: pd.Series) -> str:
+    """Return clauses such as "97.5% of tags are right at layer 6; the control gets 47.7%", for one of a board's rows.
+
+    A difference, such as selectivity, is followed by both its terms.
+    """
+    declaration = board.declaration
+    clauses = [phrases.state_score(row["value"], board.metric, row, declaration) + at_layer(row)]
+    if declaration.is_difference(board.metric):
+        first_term = declaration.metric(board.metric).terms[0]
+        scores = board.scores_beside(row)
+        if first_term in scores:
+            clauses.append(phrases.state_score(scores[first_term], first_term, row, declaration))
+    for baseline, value in board.baselines_of(row).items():
+        clauses.append(phrases.state_baseline(value, baseline, row, board))
+    return "; ".join(clauses)
+
+
+def at_layer(row: pd.Series) -> str:
+    """Return a phrase such as " at layer 6", with its leading space, or "" if the score has no layer."""
+    layers = list_layers(row)
+    if len(layers) > 1:
+        return f" at layers {join_with_conjunction(map(str, layers))} (by fold)"
+    return f" at layer {layers[0]}" if layers else ""
+
+
+def list_layers(row: pd.Series) -> list[int]:
+    """List a score's layers. There can be several under cross-validation, where each fold chooses its own."""
+    fold_layers = row.get(FOLD_LAYERS)
+    if pd.notna(fold_layers) and fold_layers:
+        return sorted({int(layer) for layer in fold_layers.split(",")})
+    return [int(row["layer"])] if pd.notna(row.get("layer")) else []
+
+
+def describe_baselines(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences that say which scores fail to beat a baseline, and that the others beat theirs."""
+    judged = _judge_against_baselines(board)
+    if judged.empty:
+        return
+    # Each score is described by the baseline that it does worst against.
+    worst = judged.sort_values(["outcome", "lead"], kind="stable").drop_duplicates(["model", "place"]).sort_index()
+    falls_short = worst["outcome"].isin(list(_SHORTFALLS))
+    for (outcome, baseline), rows in worst[falls_short].groupby(["outcome", "baseline"], observed=True):
+        places_by_model = rows.groupby("model", sort=False)["place"].agg(tuple)
+        for places in places_by_model.unique():
+            models = phrases.list_names(model for model in places_by_model.index if places_by_model[model] == places)
+            where = phrases.in_places(board, places)
+            yield _SHORTFALLS[str(outcome)].format(models=models, where=where, baseline=baseline)
+
+    beating = judged.merge(worst.loc[~falls_short, ["model", "place"]])
+    p_values = beating["p_holm"].dropna()
+    is_every_score_judged = len(worst) == len(board.contenders)
+    if p_values.empty or (beating["outcome"] == "untested").any() or not is_every_score_judged:
+        return
+    evidence = phrases.describe_p_values(p_values)
+    if falls_short.any():
+        yield _OTHERS_BEAT.format(evidence=evidence)
+    elif len(worst) == 1:
+        yield _ONE_BEATS.format(baselines=phrases.list_names(beating["baseline"]), evidence=evidence)
+    else:
+        yield _ALL_BEAT.format(evidence=evidence)
+
+
+def _judge_against_baselines(board: Leaderboard) -> pd.DataFrame:
+    """Return a row for each contender and baseline, with the contender's `lead` and the `outcome`."""
+    tests = board.tests_of_kind(BASELINE)
+    p_values = tests.set_index(["model", "place", "against"])["p_holm"].to_dict()
+    is_difference = board.declaration.is_difference(board.metric)
+    records = []
+    for _, row in board.with_names(board.contenders).iterrows():
+        for baseline, value in board.baselines_of(row).items():
+            level = 0 if is_difference else value  # A difference has its baseline taken off already.
+            lead = level - row["value"] if board.lower_is_better else row["value"] - level
+            p_value = p_values.get((row["model"], row["place"], baseline), math.nan)
+            records.append(
+                {
+                    "model": row["model"],
+                    "place": row["place"],
+                    "baseline": phrases.name_baseline(baseline, board.declaration),
+                    "lead": lead,
+                    "p_holm": p_value,
+                    "outcome": _judge(row, level, lead, p_value),
+                }
+            )
+    judged = pd.DataFrame(records, columns=["model", "place", "baseline", "lead", "p_holm", "outcome"])
+    return judged.astype({"outcome": pd.CategoricalDtype(get_args(Outcome), ordered=True)})
+
+
+def _judge(row: pd.Series, level: float, lead: float, p_value: float) -> Outcome:
+    """Say whether a score beats a baseline's `level`: by their paired test, or else by the score's interval."""
+    if lead <= 0:
+        return "no better"
+    if pd.notna(p_value):
+        return "better" if p_value < SIGNIFICANCE_LEVEL else "unclear"
+    if pd.isna(row["low"]):
+        return "untested"
+    return "unclear" if row["low"] <= level <= row["high"] else "better"
+
+
+def describe_doubts(board: Leaderboard) -> Iterator[str]:
+    """Yield a sentence for each kind of serious warning that the scores have."""
+    warnings_by_row = warning_groups.list_row_warnings(board.rows, board.declaration)
+    for group in warning_groups.group_warnings(chain.from_iterable(warnings_by_row)):
+        if group.kind.weight != "serious":
+            continue
+        members = set(group)
+        count = sum(not members.isdisjoint(row_warnings) for row_warnings in warnings_by_row)
+        template = _SOME_ARE_DOUBTFUL if len(warnings_by_row) > 1 else _ONLY_SCORE_IS_DOUBTFUL
+        yield template.format(count=count, total=len(warnings_by_row), warning=group.text)
