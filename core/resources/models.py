@@ -59,6 +59,8 @@ class Model:
         For a checkpoint of a training run: the name of the run, and the training step.
     base
         The source of the model that it was trained from.
+    base_of
+        For a step 0 that the user did not list: the run's first checkpoint, whose base model it is.
     weights_from, tokenizer_from
         The models that provide what it lacks: the weights under a LoRA adapter, or a tokenizer.
         `extract/models/loading/origins.py` fills these in.
@@ -79,6 +81,7 @@ class Model:
     series: str = ""
     step: int | None = None
     base: str = ""
+    base_of: "Model | None" = None
     weights_from: "BaseCheckpoint | None" = None
     tokenizer_from: "BaseCheckpoint | None" = None
     files: WatchedFiles | None = field(default=None, compare=False)

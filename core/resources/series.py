@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, say, warn
@@ -28,12 +28,16 @@ from probestore.core.resources.models import (
     is_path,
     parse_model,
     parse_step,
+    source_of_base,
     split_name_and_source,
 )
 from probestore.core.resources.python_objects import LoadedModel
 from probestore.core.resources.template_names import CHAT, PROMPT_SUFFIX, split_argument, split_suffix
 
 STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Matches {step} or {step:06} in a table's `path`.
+
+# A series's other facts, such as its languages, are about its training, which its base model has not had.
+_FACTS_SHARED_WITH_BASE = ("max_length", "tokenizer", "template")
 
 
 class _Checkpoint(NamedTuple):
@@ -189,7 +193,23 @@ def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: Model
         models.append(replace(model, name=name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
-    return models
+    return [*_start_at_base(models[0], series_facts), *models]
+
+
+def _start_at_base(first: Model, series_facts: Mapping[str, Any]) -> Iterator[Model]:
+    """Yield a series's base model as its step 0, if it has no such step and a study or an adapter names the base.
+
+    The `_name_or_path` in a config.json is not enough: a model that was trained from scratch has one too.
+    """
+    base = first.base
+    if not base and first.is_local:
+        adapter_config = model_files.read_json_or_empty(Path(first.source, model_files.ADAPTER_CONFIG))
+        base = source_of_base(str(adapter_config.get("base_model_name_or_path") or ""), {})
+    if first.step == 0 or not base or (is_path(base) and model_files.why_incomplete(Path(base))):
+        return
+    name = f"{first.series}/checkpoint-0"
+    facts = {key: value for key, value in series_facts.items() if key in _FACTS_SHARED_WITH_BASE}
+    yield replace(build_model(name, base, {name: facts}), name=name, series=first.series, step=0, base_of=first)
 
 
 def _skip_incomplete(checkpoints: Sequence[_Checkpoint]) -> Iterator[_Checkpoint]:

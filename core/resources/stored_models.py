@@ -34,7 +34,7 @@ def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
 
     name, source, suffix = _parse(text)
     if is_glob(source):
-        return _match_glob(repository, versions.models, text)
+        return _with_step_zero(repository, _match_glob(repository, versions.models, text))
     if name and name + suffix in versions.models:
         return []
     series_names = [name + suffix] if name else _find_series(repository, source, suffix)
@@ -122,12 +122,30 @@ def _find_models_from_path(repository: Repository, text: str) -> list[str]:
         if series and folder and folder.parent == path and explicit_name in ("", series):
             checkpoints.append(model)
     if checkpoints:
-        return checkpoints
+        return _with_step_zero(repository, checkpoints)
 
     name = explicit_name or path.name + suffix
     if folders.get(name):
         raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {path}. If you mean it, give {name}.")
     return versions.members(hub_id(text))  # A hub id has a slash too.
+
+
+def _with_step_zero(repository: Repository, models: list[str]) -> list[str]:
+    """Add the step 0 of each series whose other checkpoints are all among `models`, if that step is their base model.
+
+    It lies outside the run's folder, so no path or glob matches it.
+    """
+    versions = repository.versions
+    bases = []
+    for series in dict.fromkeys(versions.lineage(model).series for model in models):
+        members = versions.members(series)
+        if len(members) < 2 or not set(members[1:]) <= set(models):
+            continue
+        first = versions.current_models[members[0]]
+        base = versions.lineage(members[1]).base
+        if base and base in (first.source, first.folder):
+            bases.append(members[0])
+    return list(dict.fromkeys([*bases, *models]))
 
 
 def _match_glob(repository: Repository, models: Collection[str], text: str) -> list[str]:

@@ -103,7 +103,7 @@ def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration])
 
 
 def _with_stored_metrics(installed: Declaration, stored: Declaration) -> Declaration:
-    """Return the installed declaration with the stored metrics, in today's wording where they have none."""
+    """Return the installed declaration with the stored metrics, in its wording where they have none."""
     metrics = []
     for metric in stored.metrics:
         today = installed.metric(metric.name)

@@ -5,7 +5,18 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from made import SIZES, cell_stamps, invoke, plant, plant_layers, said, sections_of, value, words_table, write
+from made import (
+    SIZES,
+    cell_stamps,
+    first_finding,
+    invoke,
+    plant,
+    plant_layers,
+    said,
+    value,
+    words_table,
+    write,
+)
 from sklearn.linear_model import RidgeClassifier
 
 import probestore
@@ -88,12 +99,12 @@ def test_a_study_can_choose_by_selectivity_and_the_last_choice_stands_with_no_re
     plant_memorable(root, "b", order=(1, 0))
     analyse()
     cells = cell_stamps(root, "pos/*")
-    for best_by, layer, leading in [("selectivity", 0, "selectivity"), ("score", 1, "accuracy")] * 2:
+    for best_by, layer, leading in [("selectivity", 0, ": selectivity is"), ("score", 1, "tags are right at")] * 2:
         analyse(best_by=best_by)
         assert set(api.results("pos", best=True, model="a")["layer"]) == {layer}
         assert set(api.compare("pos", ["a", "b"])["layer"]) == {layer}
         assert probestore.open_store().probe("pos", "a").origin_["layer"] == layer
-        assert sections_of(root)[0].statements[0].subject.endswith(leading)
+        assert leading in first_finding(root)
     assert cell_stamps(root, "pos/*") == cells
     plant_memorable(root, "a", pooling="mean")
     analyse(task=["pos", "pooling"], best_by="selectivity", layers=0)
@@ -115,7 +126,7 @@ def test_results_compare_the_report_and_the_probe_agree_on_the_layer_and_the_poo
     assert api.compare("pos", ["a", "b"]).loc[0, sides].tolist() == expected
     tested = pd.read_csv(api.report().parent / "data/comparisons.csv")
     assert tested.loc[0, sides].tolist() == pytest.approx(expected)
-    assert sections_of(root)[0].statements[0].text.startswith("a leads")
+    assert first_finding(root).startswith("a leads")
     assert api.compare("pos", "b", against="layer:0").loc[0, ["pooling", "other_pooling"]].tolist() == ["mean"] * 2
 
     store = probestore.open_store()
@@ -276,13 +287,13 @@ def test_a_decoder_s_last_is_ranked_beside_an_encoder_s_first_but_no_pooling_tha
     (row,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy").to_dict("records")
     assert (row["pooling"], row["other_pooling"], row["warning"]) == ("last", "first", "")
     assert "last, first" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder")
-    assert sections_of(root)[0].statements[0].text.startswith("decoder leads")
+    assert first_finding(root).startswith("decoder leads")
     (told,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy", pooling="first").to_dict("records")
     assert told["difference"] < -0.1
     assert "decoder's first subword" in told["warning"]
     plant_layers(root, [0.1, 0.1], "encoder", pooling="mean")
     analyse()
-    assert "differ in pooling" in sections_of(root)[0].statements[0].text
+    assert "differ in pooling" in first_finding(root)
 
 
 def plant_translations(root, model, noise, splits=("dev", "test"), **facts):

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 import treebanks
+from fact_checking import check_findings
 from made import invoke, stamps
 from plug_ins import installed
 from released import FORMAT_1, made_up_atlas, unpack
@@ -110,6 +111,7 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     section = page.partition(f'data-name="{name}">')[2].partition("</section>")[0]
     assert "<figure " in section
     assert "does not suit" not in section
+    assert (name in check_findings("copy")) == bool(declaration.finding)
 
     api.remove(model="one")
     with pytest.raises(ProbestoreError, match=r"no (model 'one'|results|current)"):

@@ -8,8 +8,9 @@ import pytest
 import torch
 import transformers
 from erasing import Plain, corpus, erase, language_model, losses
+from fact_checking import check_findings
 from families import FAMILIES
-from made import sections_of, value
+from made import value
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -202,8 +203,7 @@ def test_an_effect_that_one_control_matches_is_not_significant_in_a_table_or_the
     of_one_more_control = stats.t.ppf(0.975, 7) * effect["seed_sd"] * np.sqrt(1 + 1 / 8)
     assert effect["high"] - effect["value"] == pytest.approx(of_one_more_control, rel=0.1)
     assert effect["low"] < 0 < effect["value"]
-    (statement,) = sections_of(Path("features"))[0].statements
-    assert "cannot be told apart" in statement.text
+    assert "is not clearly better than the control" in check_findings(Path("features"))["erasure"][1]
 
 
 @pytest.mark.slow

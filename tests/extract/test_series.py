@@ -9,7 +9,7 @@ import small
 from made import said, stamps, write
 from small import analyse, corpus, extract
 from tiny import build, tokenizer
-from training import assert_holds, checkpoint, run_folder
+from training import adapter, assert_holds, checkpoint, run_folder
 
 import probestore
 from probestore import ProbestoreError, api
@@ -168,6 +168,7 @@ def test_a_missing_tokenizer_is_the_base_s_if_it_fits(data, tiny, caplog):
         probestore.Study(model={"run": {"base": tiny()}}), models="run", data=data, precision="fp32", **SENTENCES
     )
     assert "takes that of its base" in caplog.text
+    assert_holds("run/checkpoint-0", tiny(), split="test")
     assert_holds("run/checkpoint-1", folders[1], split="test")
     assert api.embed(["na kwa"], model="run/checkpoint-1").shape == (3, 1, 32)
 
@@ -175,6 +176,32 @@ def test_a_missing_tokenizer_is_the_base_s_if_it_fits(data, tiny, caplog):
     config.write_text(json.dumps(json.loads(config.read_text()) | {"_name_or_path": tiny()}))
     with pytest.raises(ProbestoreError, match="its base's would not fit: it has 5,000 tokens"):
         extract("larger", data)
+
+
+def test_a_series_starts_at_a_base_that_is_known_for_sure(data):
+    base, other = (build(Path(name).resolve(), seed=seed) for seed, name in enumerate(("base", "other"), 7))
+    for step in (10, 20):
+        adapter(f"out/lora/checkpoint-{step}", base, use_rslora=step == 20)
+    # A model that is trained from scratch with another's configuration names that one too.
+    config = Path(checkpoint("out/scratch/checkpoint-5", 5), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"_name_or_path": str(base)}))
+    extract(["out/lora", "out/scratch"], data, **SENTENCES)
+    assert stored() == ["lora/checkpoint-0", "lora/checkpoint-10", "lora/checkpoint-20", "scratch/checkpoint-5"]
+    assert_holds("lora/checkpoint-0", str(base), split="test")
+    analyse("similarity", models="out/lora/checkpoint-*")
+    against_base = api.results("similarity", between="models", other_model="lora/checkpoint-0")
+    assert set(against_base["step"]) == {10, 20}
+
+    # The store remembers a study's base, so a later command with no study keeps that step 0.
+    study = probestore.Study(model={"lora": {"base": str(other), "languages": ["swa"]}})
+    api.extract(study, models="out/lora", data=data, **SENTENCES)
+    assert set(extract("out/lora", data, **SENTENCES)["state"]) == {"stored"}
+    assert_holds("lora/checkpoint-0", str(other), split="test")
+
+    api.remove(model="out/lora/checkpoint-1*")
+    assert "lora/checkpoint-0" in stored()
+    api.remove(model="./out/lora")
+    assert stored() == ["scratch/checkpoint-5"]
 
 
 def test_discarding_keeps_the_first_checkpoint_for_those_to_come(data):

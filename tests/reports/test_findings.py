@@ -1,28 +1,47 @@
 """The report's first sentences, on made-up results where the truth is known."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, plant_layers, sections_of, words_table
+from fact_checking import check_findings
+from made import plant, plant_layers, put_in_series, sections_of, words_table
 
 import probestore
 from probestore import api
 from probestore.analysis import Needs
+from probestore.analysis.comparison.findings_tests import compare_all_models
+from probestore.api.store import open_repository
 from probestore.core.tasks import metrics
+from probestore.reports.findings.leaderboards import build_leaderboards
 from probestore.reports.findings.rankings import SIGNIFICANCE_LEVEL
+from probestore.reports.findings.series_sentences import describe_series
+from probestore.reports.narrowing import NarrowedRepository, ReportFilter
+from probestore.reports.task_results import read_all_results
 
 ROOT = Path("features")
 QUICK = {"tasks": "pos", "seeds": 3, "workers": 0, "probe": {"max_epochs": 3, "learning_rate_init": 0.05}}
 
 
 def said():
-    findings = sections_of(ROOT)[0]
-    (statement,) = findings.statements
-    (tiles,) = findings.lead.panels[0].chart().to_dict()["datasets"].values()
-    return statement.text, [(tile["model"], tile["place"]) for tile in tiles if tile["leads"]]
+    """The first finding, once each of its sentences is checked, and its framed tiles."""
+    (sentences,) = check_findings(ROOT).values()
+    (answer,) = sections_of(ROOT)[0].answers
+    tiles = drawn(answer, "grid")
+    return " ".join(sentences), [(tile["model"], tile["place"]) for tile in tiles if tile["leads"]]
+
+
+def drawn(answer, kind):
+    """The data of an answer's chart of one kind, or [] if it has none."""
+    charts = [panel.chart().to_dict(validate=True) for panel in answer.panels if panel.file_suffix == kind]
+    return [row for chart in charts for rows in chart["datasets"].values() for row in rows]
+
+
+def model_tests():
+    return pd.read_csv(api.report().parent / "data/comparisons.csv").query("test == 'models'")
 
 
 @pytest.mark.slow
@@ -36,7 +55,7 @@ def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
     *numbers, p = map(float, re.match(lead, text).groups())
     assert numbers == pytest.approx((100 * pair[["difference", "low", "high"]]).tolist(), abs=0.051)
     assert framed == [("strong", "Swahili")]
-    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    tests = model_tests()
     assert len(tests) == 3
     assert pair["p"] <= tests.query("model == 'strong'")["p_holm"].max() <= p < SIGNIFICANCE_LEVEL
 
@@ -46,7 +65,7 @@ def test_a_tie_has_no_winner_even_above_a_clear_loser():
         plant_layers(ROOT, [noise], model, train=400, seed=seed)
     api.analyse(**QUICK)
     text, framed = said()
-    assert re.fullmatch(r"(one|other) scores best in Swahili, but cannot be told apart from (one|other)\.", text)
+    assert re.match(r"(one|other) scores best in Swahili, but cannot be told apart from (one|other)\.", text)
     assert framed == []
 
 
@@ -91,13 +110,31 @@ def test_equal_scores_have_no_best_model():
 
 
 @pytest.mark.slow
-def test_a_lone_model_meets_its_baseline():
-    plant_layers(ROOT, [0.2], train=400)
-    plant_layers(ROOT, [1000.0], train=400, language="xho")
+def test_a_lone_model_meets_its_baselines_in_words_and_curves():
+    plant_layers(ROOT, [3.0, 0.2, 1.0], train=400)
+    plant_layers(ROOT, [1000.0] * 3, train=400, language="xho")
     api.analyse(**QUICK)
-    text = said()[0]
-    assert "Its accuracy is above the control accuracy in Swahili (p" in text
-    assert "Its accuracy cannot be told apart from the control accuracy in isiXhosa." in text
+    text, _ = said()
+    assert re.match(r"For m in Swahili, \S+% of tags are right at layer 1; the control gets \S+%", text)
+    assert re.search(r"For m in isiXhosa, the score is (no|not clearly) better than .+ Every other score beats", text)
+
+    (answer,) = sections_of(ROOT)[0].answers
+    points = pd.DataFrame(drawn(answer, "layers"))
+    swahili = points[points["panel"].str.startswith("Swahili")]
+    on_test = api.results("pos", language="swa", split="test")
+    for measure, metric in {"Accuracy": "accuracy", "The control": "control_accuracy"}.items():
+        expected = on_test.loc[on_test["metric"] == metric, "value"].tolist()
+        assert swahili.loc[swahili["measure"] == measure, "value"].tolist() == expected
+    assert swahili.loc[swahili["ringed"], "layer"].tolist() == [1]
+    # One model has no grid, so the key explains none.
+    assert drawn(answer, "grid") == []
+    assert answer.caption == "A ring marks the layer that was best on dev. Bands are 95% intervals."
+
+    glossary = " ".join(Path(probestore.__file__).with_name("docs").joinpath("glossary.md").read_text("utf-8").split())
+    findings, section, _ = sections_of(ROOT)
+    assert {"Probe", "Control"} <= set(answer.terms) - set(section.terms) - set(findings.terms)
+    assert f"**Selectivity:** {section.terms['Selectivity']} - " in glossary
+    assert "Twin" not in answer.terms | section.terms
 
 
 class Hits(probestore.Analysis):
@@ -115,7 +152,7 @@ def test_among_many_models_only_the_best_meets_the_others_and_every_pair_counts(
     for number in range(13):
         plant(ROOT, table, random.normal(1.0 * (number == 5), size=(1, 200, 2)), model=f"m{number}")
     api.analyse(tasks=[Hits()], workers=0)
-    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    tests = model_tests()
     assert tests["model"].tolist() == ["m5"] * 12
     assert tests["p_holm"].min() == pytest.approx(tests["p"].min() * 13 * 12 / 2, rel=1e-6, abs=0)
     assert said()[1] == [("m5", "Swahili")]
@@ -128,9 +165,87 @@ def test_equal_models_have_no_leader_though_some_pairs_differ_by_chance():
         for model in "abcd":
             plant(ROOT, table, random.normal(size=(1, 200, 2)), model=model, language=language)
     api.analyse(tasks=[Hits()], workers=0)
-    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    tests = model_tests()
     assert len(tests) == 6 * 6
     assert (tests["p"] < SIGNIFICANCE_LEVEL).any()
     text, framed = said()
     assert framed == []
     assert "leads in" not in text.replace("No model leads in", "")
+
+
+def plant_series(shares, language="swa", series="run"):
+    """Plant a checkpoint for each step, whose layers have exactly these shares of `Hits` among 200 words."""
+    table = words_table([f"w{n}" for n in range(200)])
+    for step, by_layer in shares.items():
+        signs = np.where(np.arange(200) < 200 * np.reshape(by_layer, (-1, 1)), 1.0, -1.0)
+        plant(ROOT, table, np.stack([signs, signs], axis=-1), model=f"{series}/checkpoint-{step}", language=language)
+    put_in_series(ROOT, {f"{series}/checkpoint-{step}": step for step in shares}, series)
+
+
+@pytest.mark.slow
+def test_the_best_of_fifty_steps_is_named_whichever_it_is():
+    steps = range(100, 5100, 100)
+    plant_series({step: [0.4 if step == 4000 else 0.3] for step in steps})
+    api.analyse(tasks=[Hits()], workers=0)
+    assert "run does best in Swahili at step 4,000: accuracy is 40.0%" in said()[0]
+
+    # Storing fifty series would take minutes, so the other peaks are put into the rows that the report has read.
+    repository = NarrowedRepository(open_repository(ROOT).freeze(), ReportFilter())
+    (analysis,) = read_all_results(repository, shows_text=False)
+    best = analysis.all_checkpoints.overall_best
+    (board,) = build_leaderboards(best, analysis.declaration, repository, compare_all_models)
+    for step in steps:
+        peaked = replace(board, best=best.assign(value=best["value"].mask(best["step"] == step, 0.455)))
+        assert describe_series(peaked)[0][0].startswith(f"run does best in Swahili at step {step:,}: accuracy is 45.5%")
+
+
+@pytest.mark.slow
+def test_a_series_says_where_it_peaked_how_it_ended_and_which_layers_moved():
+    # Step 20 is not among the four checkpoints that the other figures show.
+    rising = {step: [0.5, 0.3, 0.3, 0.6] for step in range(0, 100, 10)} | {20: [0.5, 0.3, 0.3, 0.95]}
+    plant_series(rising | {90: [0.3, 0.3, 0.6, 0.8]})
+    plant_series({0: [0.2] * 4}, series="rival")
+    api.analyse(tasks=[Hits()], workers=0)
+    text, framed = said()
+    assert text.startswith("run leads in Swahili, by 75.0 points over rival/checkpoint-0")
+    assert framed == [("run", "Swahili")]
+    assert "run does best in Swahili at step 20: accuracy is 95.0% at layer 3." in text
+    assert "step 90 (80.0%), beats its first, step 0 (60.0%)" in text
+    assert "rose at layers 2–3, and most at layer 2, by 30.0 points." in text
+    assert "fell at layer 0, by 20.0 points." in text
+    # The best step was picked on test, so every pair that could have been picked counts.
+    (test,) = model_tests().itertuples()
+    assert test.p_holm == pytest.approx(test.p * 11 * 10 / 2, rel=1e-6, abs=0)
+    (answer,) = sections_of(ROOT)[0].answers
+    assert [point["x"] for point in drawn(answer, "steps") if point["ringed"]] == [20]
+
+
+@pytest.mark.slow
+def test_a_series_in_many_languages_is_summed_up_from_them_all():
+    for language, last in {"swa": 0.9, "xho": 0.1, "zul": 0.505}.items():
+        plant_series({0: [0.5, 0.5], 10: [0.6, 0.6], 20: [0.5, last]}, language)
+    api.analyse(tasks=[Hits()], workers=0)
+    assert said()[0].startswith(
+        "run does best between steps 10 and 20 in Swahili, isiXhosa and isiZulu. Its last checkpoint beats its first "
+        "in Swahili. Its last checkpoint is worse than its first in isiXhosa. Its last checkpoint cannot be told apart "
+        "from its first in isiZulu."
+    )
+
+
+@pytest.mark.slow
+def test_a_learning_curve_on_any_checkpoint_is_shown():
+    steps = {f"run/checkpoint-{step}": step for step in range(7)}
+    for model in steps:
+        plant_layers(ROOT, [0.5], model, train=100)
+    put_in_series(ROOT, steps)
+    api.analyse(**QUICK | {"seeds": 1, "probe": "ridge"})
+    api.analyse(**QUICK | {"seeds": 1, "probe": "ridge"}, model="run/checkpoint-1", train_sentences=[10])
+    (table,) = (block.panels[0].table for block in sections_of(ROOT)[1].blocks if block.title == "Every size of train")
+    assert table[["Model", "Train sentences"]].to_numpy().tolist() == [
+        ["run/checkpoint-1", "10"],
+        ["run/checkpoint-1", "All"],
+    ]
+
+
+def test_every_sentence_on_real_models_is_true(studied):
+    assert set(check_findings(studied)) >= {"pos", "ner", "topic", "language", "retrieval"}

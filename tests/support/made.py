@@ -142,11 +142,17 @@ def value(rows, metric, **where):
     return rows["value"].item()
 
 
+def report_of(root):
+    """The store's report, before it is written out."""
+    return build_report(NarrowedRepository(open_repository(root).freeze(), ReportFilter()), True, compare_all_models)
+
+
 def sections_of(root):
-    """Those of the store's report, before they are written out."""
-    return build_report(
-        NarrowedRepository(open_repository(root).freeze(), ReportFilter()), True, compare_all_models
-    ).sections
+    return report_of(root).sections
+
+
+def first_finding(root):
+    return sections_of(root)[0].answers[0].statement.text
 
 
 def command(*arguments, **options):

@@ -63,6 +63,8 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     """
     if model.loaded:  # It was given as Python objects.
         return in_memory.save_if_in_memory(model, with_weights)
+    if model.base_of and repository:
+        model = _follow_stored_base(model, model.base_of, repository)
     if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
     if model.is_local:
@@ -77,6 +79,13 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     if not model.is_local and not stored.lineage.borrowed:  # It borrowed nothing before, so a rerun needs no hub.
         return replace(model, base=model.base or stored_base)
     return _add_missing_parts(model, stored, stored_base)
+
+
+def _follow_stored_base(step_zero: Model, first_checkpoint: Model, repository: Repository) -> Model:
+    """Return a series's step 0 with the base that an earlier study named, if its adapters name another."""
+    if first_checkpoint.base or not _find_stored_version(first_checkpoint, repository):
+        return step_zero
+    return replace(step_zero, source=complete_checkpoint(first_checkpoint, repository).base)
 
 
 def _find_stored_version(model: Model, repository: Repository) -> Weights | None:
