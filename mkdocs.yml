@@ -33,6 +33,7 @@ nav:
   - Home: README.md
   - Start:
       - installing.md
+      - questions.md
       - tutorial.md
       - glossary.md
       - colab.md
@@ -62,6 +63,7 @@ nav:
       - reproduction.md
       - performance.md
       - store-format.md
+      - data-credits.md
       - core/resources/sample/README.md
       - CHANGELOG.md
   - Develop:
