@@ -14,7 +14,7 @@ NUMBER = r"-?\d[\d,]*(?:\.\d+)?"
 SCORE = rf"{NUMBER}(?:%| points)?"
 WHERE = r"(?: in (?P<places>[^:,]+(?:, [^:,]+)*?))?"
 # The metric that each task's findings are about, where it is not the first of `results`.
-LEADING = {"finetune": "accuracy", "similarity": "cka"}
+LEADING = {"finetune": "accuracy", "mdl": "compression", "similarity": "cka"}
 LOSSES = ("bits_per_byte",)
 DIFFERENCES = {
     "effect": ("erased_loss", "control_loss"),
