@@ -179,9 +179,12 @@ addEventListener("hashchange", () => {
   followAddress();
 });
 
-// Print with everything unfolded but the single warnings, and fold it again afterwards.
+// Print with everything drawn and unfolded but the single warnings, and fold it again afterwards.
 addEventListener("beforeprint", () => {
   isPrinting = true;
+  // The browser does not wait for promises here. But drawing needs no timer and no network, so all its steps are
+  // microtasks, and those finish before the browser lays out the pages.
+  for (const figure of figures) figure.show();
   const closed = [...document.querySelectorAll("details:not([open], .warning)")];
   for (const details of closed) details.open = true;
   const closeAgain = () => {
