@@ -1,5 +1,6 @@
 // The reader's choices are kept in the page's URL after the "#", so that a link or a reload shows the same view.
-// They are `open` (the unfolded sections), `at` (the id to scroll to), `width`, and `FIGURE.MENU` for each menu.
+// They are `open` (the unfolded sections), `width`, `FIGURE.MENU` for each menu, and the place on the page: `at` is the
+// id of a section or a figure, and `past` is the fraction of its height that has been scrolled out of view.
 const address = {
   choices: new URLSearchParams(location.hash.slice(1)),
 

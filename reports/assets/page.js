@@ -1,6 +1,7 @@
 // Run the page: give each figure its menus, show the panels that they choose, and keep the choices in the URL.
 // A figure is a block of the report, and a panel is one of its charts or tables. Each section has a "fold": the
 // <details> element that the reader opens and closes.
+const SCROLL_PAUSE_MILLISECONDS = 100;
 const phoneScreen = matchMedia("screen and (max-width: 600px)");
 const widthMenu = document.querySelector("nav select");
 const folds = [...document.querySelectorAll(".fold")];
@@ -41,10 +42,11 @@ class Figure {
     const menu = createElement("select", { name }, ...values.map((text) => new Option(text, text)));
     menu.value = value;
     menu.onchange = () => {
-      address.update({ [`${this.node.id}.${name}`]: menu.value, at: this.node.id });
+      address.update({ [`${this.node.id}.${name}`]: menu.value });
       this.show();
       // Showing replaces all the menus, so give the focus to the new one.
       [...this.node.querySelectorAll("select")].find((newMenu) => newMenu.name === name).focus();
+      rememberView();
     };
     return createElement("label", {}, `${name} `, menu);
   }
@@ -97,37 +99,37 @@ class Figure {
 const figures = [...document.querySelectorAll("figure")].map((node) => new Figure(node));
 let lastRedraw = Promise.resolve();
 let isPrinting = false;
+let isPlacePending = false; // Whether the page has yet to scroll to the place in the URL.
+let scrollTimer = null;
 
-// Show the figures one at a time, those in open sections first, and scroll to `target` once those are drawn. The
-// folded figures are drawn too, so that the page can be printed.
-async function showAllFigures(target) {
+// Show the figures one at a time, those in open sections first. The folded ones follow, to be ready when opened.
+async function showAllFigures() {
   delete document.body.dataset.ready;
   const waiting = [...figures];
   while (waiting.length) {
     let next = waiting.findIndex((figure) => figure.isUnfolded);
     if (next < 0) {
-      target?.scrollIntoView();
-      target = null;
+      scrollToPendingPlace();
       next = 0;
     }
     const [figure] = waiting.splice(next, 1);
     await figure.show();
     await new Promise((resolve) => setTimeout(resolve)); // Let the browser respond to the reader.
   }
-  target?.scrollIntoView();
+  scrollToPendingPlace();
   document.body.dataset.ready = "true";
 }
 
 // Show all figures again, after any redraw that is under way.
-function redraw(target) {
-  lastRedraw = lastRedraw.then(() => showAllFigures(target));
+function redraw() {
+  lastRedraw = lastRedraw.then(showAllFigures);
 }
 
 function sectionName(fold) {
   return fold.closest("section").dataset.name;
 }
 
-// Open the sections, choose the width and scroll as the URL says, and then redraw.
+// Open the sections and choose the width as the URL says. Then redraw, which also scrolls to the URL's place.
 function followAddress() {
   const openSections = address.choices.get("open")?.split(",");
   const target = document.getElementById(address.choices.get("at"));
@@ -138,19 +140,52 @@ function followAddress() {
     if (foldOfTarget) foldOfTarget.open = true;
   }
   widthMenu.value = address.choices.get("width") === "column" ? "column" : "page";
-  redraw(target);
+  isPlacePending = Boolean(target);
+  redraw();
 }
 
-// Write to the URL which sections are open, and the id of the one that the reader is at, or null.
-function rememberFolds(at) {
-  const open = folds.filter((fold) => fold.open).map(sectionName);
-  address.update({ open: open.join(","), at });
+// Scroll to the place in the URL, if that is still to be done. The figures above it must have been drawn.
+function scrollToPendingPlace() {
+  if (!isPlacePending) return;
+  isPlacePending = false;
+  const box = document.getElementById(address.choices.get("at")).getBoundingClientRect();
+  const past = Number(address.choices.get("past")) || 0;
+  scrollBy(0, Math.round(box.top + past * box.height));
 }
+
+// Return the reader's place: the last section or figure that starts above the window's top edge, and how far above.
+function findPlace() {
+  let place = { at: null, past: null };
+  for (const node of document.querySelectorAll("section, figure")) {
+    if (node.closest(".fold:not([open])")) continue;
+    const { top, height } = node.getBoundingClientRect();
+    if (top < 1) place = { at: node.id, past: Math.max(0, -top / height).toFixed(4) };
+  }
+  return place;
+}
+
+// Write to the URL which sections are open, and the reader's place. From then on the page keeps to that place.
+function rememberView() {
+  isPlacePending = false;
+  const open = folds.filter((fold) => fold.open).map(sectionName);
+  address.update({ open: open.join(","), ...findPlace() });
+}
+
+// The browser would restore the scrolling before the charts are drawn, when the page is still too short.
+history.scrollRestoration = "manual";
+
+// Browsers limit how often a page may change its URL, so wait for a pause in the scrolling.
+addEventListener("scroll", () => {
+  clearTimeout(scrollTimer);
+  scrollTimer = setTimeout(() => {
+    if (!isPlacePending && !isPrinting) rememberView();
+  }, SCROLL_PAUSE_MILLISECONDS);
+});
 
 for (const fold of folds) {
   const summary = fold.firstElementChild;
   // A fold opens or closes only after its click has been handled, so wait for that.
-  summary.onclick = () => setTimeout(() => rememberFolds(fold.open ? fold.closest("section").id : null));
+  summary.onclick = () => setTimeout(rememberView);
 }
 
 for (const [index, link] of document.querySelectorAll("nav a").entries()) {
@@ -160,8 +195,8 @@ for (const [index, link] of document.querySelectorAll("nav a").entries()) {
     const section = fold.closest("section");
     // The findings show their answer outside their fold, which therefore need not open.
     if (!section.querySelector(".answer")) fold.open = true;
-    rememberFolds(section.id);
     section.scrollIntoView();
+    rememberView();
   };
 }
 
