@@ -39,12 +39,16 @@ _SVG_TEXT = re.compile(r"<(?:text|tspan)[^>]*>([^<]*)")
 
 
 def make_data_files(report: Report) -> Iterator[tuple[str, bytes]]:
-    """Yield the files of the folders `data` and `tables`."""
+    """Yield the files of the folder `data`."""
     for name, rows in report.data.items():
         yield f"data/{name}.csv", formats.to_csv(rows).encode(_CSV_ENCODING)
     # These are TOML files of settings, with which `probestore run` makes the results again.
     for name, text in report.studies.items():
         yield f"data/{name}", text.encode()
+
+
+def make_table_files(report: Report) -> Iterator[tuple[str, bytes]]:
+    """Yield the files of the folder `tables`: each table as CSV and as LaTeX."""
     for block, panel in report.all_panels():
         if panel.table is None:
             continue

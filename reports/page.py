@@ -6,8 +6,10 @@ A *block* is a numbered figure of the report. Its menus choose among its *panels
 holds the points of all its pictures once, in `packed_points`, and the scripts fill them into its charts.
 """
 
+import base64
 import json
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,8 +28,8 @@ _SCRIPTS = ("dom.js", "address.js", "tooltips.js", "saving.js", "charts.js", "ta
 _STYLE_SHEETS = ("page.css", "findings.css")
 
 
-def render_page(report: Report) -> str:
-    """Return the page's HTML."""
+def render_page(report: Report, table_files: Mapping[str, bytes]) -> str:
+    """Return the page's HTML. It keeps a copy of `table_files`, so that its buttons work if it is sent alone."""
     chart_data = _ChartData()
     for block in report.all_blocks():
         chart_data.add_block(block)
@@ -37,7 +39,7 @@ def render_page(report: Report) -> str:
         style=_join_assets(_STYLE_SHEETS),
         script=_join_assets(_SCRIPTS),
         vega=_bundle_vega(),
-        data=chart_data.to_json(),
+        data=chart_data.to_json(table_files),
     )
 
 
@@ -76,14 +78,15 @@ class _ChartData:
             self._packed_points.append(block.packed_points)
         self._blocks[block.name] = [self._make_panel_entry(panel, block) for panel in block.panels]
 
-    def to_json(self) -> str:
-        """Return all the data as JSON that is safe inside a script element."""
+    def to_json(self, table_files: Mapping[str, bytes]) -> str:
+        """Return all the data, with the tables' files, as JSON that is safe inside a script element."""
         data = {
             "blocks": self._blocks,
             "specs": self._specs,
             "datasets": self._datasets,
             "points": self._packed_points,
             "widths": PAPER_WIDTHS,
+            "tableFiles": _pack_files(table_files),
         }
         text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
         return text.replace("<", "\\u003c")  # With no "<" left, no user's text can end the script element.
@@ -115,6 +118,16 @@ class _ChartData:
             self._spec_index_by_function[draw_chart] = len(self._specs)
             self._specs.append({"spec": spec, "datasets": list(datasets)})
         return self._spec_index_by_function[draw_chart]
+
+
+def _pack_files(files: Mapping[str, bytes]) -> str:
+    """Pack text files as a JSON object by their names without folders, compressed with zlib and written in base64.
+
+    They are compressed together because they repeat each other. The page unpacks them only when one is saved.
+    """
+    text_by_name = {Path(path).name: content.decode() for path, content in files.items()}
+    compressed = zlib.compress(json.dumps(text_by_name, ensure_ascii=False).encode())
+    return base64.b64encode(compressed).decode()
 
 
 def _pack_dataset(values: Any) -> dict[str, Any]:

@@ -194,7 +194,8 @@ def _make_files(
     # In its debug mode Altair checks each piece of each chart against the schema, which would take most of the time.
     with debug_mode(False):
         report = build_content()
-        files = dict(exports.make_data_files(report))
+        table_files = dict(exports.make_table_files(report))
+        files = dict(exports.make_data_files(report)) | table_files
         files.update(exports.make_figure_files(report, file_formats, paper_width))
-        files[PAGE] = page.render_page(report).encode()
+        files[PAGE] = page.render_page(report, table_files).encode()
         return files, exports.hash_charts(report, [*files, *old_figures])

@@ -11,8 +11,7 @@ function unpackDataset({ values, columns, rows }) {
 // Return a record for each point of one UMAP picture. `_pack_points` in reports/views/umap.py describes the packing.
 function unpackPicture(packed, pictureIndex) {
   const { model, layer, members, xy } = packed.views[pictureIndex];
-  const bytes = Uint8Array.from(atob(xy), (character) => character.charCodeAt(0));
-  const coordinates = new DataView(bytes.buffer);
+  const coordinates = new DataView(decodeBase64(xy).buffer);
   const littleEndian = true;
   return packed.members[members].map((sentenceIndex, point) => ({
     ...packed.sentences[sentenceIndex],

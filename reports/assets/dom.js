@@ -1,7 +1,7 @@
 // The page's data, and helpers that make elements. reports/page.py joins all the scripts in this folder into one, so
 // each can use what the others define. Text is always added as text nodes, so a user's text is never read as markup.
 
-// Written by `_ChartData` in reports/page.py: {blocks, specs, datasets, points, widths}.
+// Written by `_ChartData` in reports/page.py: {blocks, specs, datasets, points, widths, tableFiles}.
 const report = JSON.parse(document.getElementById("report-data").textContent);
 const LONG_TEXT = 24; // A cell with more characters than this may wrap.
 
@@ -24,6 +24,11 @@ function createTable(headings, rows) {
     body.append(createElement("tr", {}, ...cells));
   }
   return createElement("table", {}, head, body);
+}
+
+// Return the bytes that a text in base64 stands for.
+function decodeBase64(text) {
+  return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 }
 
 // Return the distinct values of an array, in the order in which they first occur.

@@ -1,4 +1,4 @@
-// The buttons under a chart, which save it as SVG or PNG at a paper's width, or save its data as CSV.
+// The buttons that save a table as CSV or LaTeX, a chart as SVG or PNG at a paper's width, or a chart's data as CSV.
 // The pictures are sized as `report --export` sizes them, in reports/exports.py. `paperWidth` is "page" or "column".
 const CSS_PIXELS_PER_INCH = 96;
 const POINTS_PER_PIXEL = 0.75;
@@ -15,6 +15,14 @@ function download(fileName, blob) {
   const link = createElement("a", { href: URL.createObjectURL(blob), download: fileName });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), DOWNLOAD_MILLISECONDS);
+}
+
+// Save one of the tables' files. `_pack_files` in reports/page.py describes how the page holds them.
+async function saveTableFile(fileName) {
+  const compressed = new Blob([decodeBase64(report.tableFiles)]);
+  const stream = compressed.stream().pipeThrough(new DecompressionStream("deflate"));
+  const textByName = await new Response(stream).json();
+  download(fileName, new Blob([textByName[fileName]], { type: "application/octet-stream" }));
 }
 
 // Return a chart as an SVG of exactly the paper's width. A wide chart is scaled down, and a narrow one is centred.

@@ -9,6 +9,9 @@ function prepareTables(container) {
     copyHeadingsToCells(table.tHead.rows[0].cells, rows);
     if (rows.length > MAX_ROWS_SHOWN_WHOLE) hideLaterRows(table, rows);
   }
+  for (const button of container.querySelectorAll("button[data-file]")) {
+    button.onclick = () => saveTableFile(button.dataset.file);
+  }
 }
 
 // On a phone, the style sheet shows each row of a wide table as a card, with this heading over each cell.
