@@ -42,6 +42,18 @@ function buildSpec(panel, paperWidth, umapPoints) {
   return spec;
 }
 
+// Send each click to the point that the tooltip lists first. Vega would take whichever point is drawn on top.
+function clickNearestPoint(picture) {
+  const redirect = (event) => {
+    if (!event.isTrusted) return; // This is the click that was sent on.
+    const [nearest] = findPointsUnderPointer(picture, event);
+    if (!nearest) return;
+    event.stopPropagation();
+    nearest.node.dispatchEvent(new MouseEvent("click", event));
+  };
+  picture.addEventListener("click", redirect, { capture: true });
+}
+
 // When a point of the UMAP explorer is clicked, list that sentence and its translations under the chart.
 function listTranslationsOnClick(vegaView, points, container) {
   let list = null;
@@ -67,14 +79,18 @@ async function drawChart(panel, container, paperWidth) {
     actions: false,
     defaultStyle: false,
     renderer: isBitmap ? "none" : "svg",
-    tooltip: setUpTooltips(picture, spec.usermeta.headings, panel.explorer),
+    tooltip: () => {}, // The page has its own.
   });
+  setUpTooltips(picture, spec.usermeta.headings, panel.explorer);
   if (isBitmap) picture.append(await view.toCanvas(BITMAP_SCALE));
 
   // The style sheet scales the chart from the width that it was drawn at.
   const drawnWidth = picture.querySelector("svg, canvas").getAttribute("width");
   container.style.setProperty("--drawn", isBitmap ? drawnWidth / BITMAP_SCALE : drawnWidth);
-  if (panel.explorer) listTranslationsOnClick(view, umapPoints, container);
+  if (panel.explorer) {
+    clickNearestPoint(picture);
+    listTranslationsOnClick(view, umapPoints, container);
+  }
   container.append(createSaveButtons(view, spec, panel, paperWidth));
   return view;
 }

@@ -4,7 +4,9 @@
 const tooltip = document.getElementById("tooltip");
 const MARGIN = 8; // From the window's edges, and around a panel of curves.
 const POINTER_OFFSET = 14;
-const SAME_SPOT_RADIUS = 5; // UMAP's points this near to the pointer are all listed.
+const MOUSE_REACH = 5; // A point this near to the pointer counts as under it.
+const FINGER_REACH = 14;
+const touchScreen = matchMedia("(pointer: coarse)");
 const MAX_TOOLTIP_ROWS = 60;
 const NO_CONTENT = { headings: [], rows: [] };
 
@@ -91,35 +93,45 @@ function joinNonEmpty(texts) {
   return texts.filter(Boolean).join(", ");
 }
 
-// List all the sentences under the pointer, and not only the one whose point is drawn on top.
-function describeSentences(container, event) {
-  const rows = [];
-  for (const { node, datum } of findMarks(container, ".mark-symbol.role-mark > path")) {
-    const { x, y } = centreOf(node);
-    if (Math.hypot(x - event.clientX, y - event.clientY) <= SAME_SPOT_RADIUS) {
-      rows.push([datum.language, datum.text ?? datum.id]);
-    }
+// List the points under the pointer, the nearest first.
+function findPointsUnderPointer(container, event) {
+  const reach = touchScreen.matches ? FINGER_REACH : MOUSE_REACH;
+  // A move has fractions of a pixel, and a click has none. Both must find the same point.
+  const pointerX = Math.floor(event.clientX);
+  const pointerY = Math.floor(event.clientY);
+  const points = [];
+  for (const point of findMarks(container, ".mark-symbol.role-mark > path")) {
+    const { x, y } = centreOf(point.node);
+    const distance = Math.hypot(x - pointerX, y - pointerY);
+    if (distance <= reach) points.push({ ...point, distance });
   }
-  return { headings: [], rows };
+  return points.sort((one, other) => one.distance - other.distance);
 }
 
-// Show the lines that Vega gives for a mark, without the blank ones. Vega calls this as its tooltip handler.
-function showVegaTooltip(handler, event, item, lines) {
-  if (!event) return hideTooltip();
-  const rows = Object.entries(lines ?? {}).map(([name, value]) => [name, String(value)]);
-  showTooltip(event, { headings: [], rows: rows.filter(([, text]) => !["", "null", "NaN"].includes(text)) });
+// List all the sentences under the pointer, and not only the one whose point is drawn on top. A click takes the first.
+function describeSentences(container, event) {
+  const points = findPointsUnderPointer(container, event);
+  return { headings: [], rows: points.map(({ datum }) => [datum.language, datum.text ?? datum.id]) };
 }
 
-// Give the chart in `container` its tooltips, and return the tooltip handler to pass to Vega.
+// List the lines that Vega gives for the point or other mark under the pointer, without the blank ones.
+function describeMark(container, event) {
+  const [nearestPoint] = findPointsUnderPointer(container, event);
+  const lines = (nearestPoint?.node ?? event.target).__data__?.tooltip ?? {};
+  const rows = Object.entries(lines).map(([name, value]) => [name, String(value)]);
+  return { headings: [], rows: rows.filter(([, text]) => !["", "null", "NaN"].includes(text)) };
+}
+
+// Give the chart in `container` its tooltips.
 function setUpTooltips(container, csvHeadings, isExplorer) {
-  container.onpointerleave = hideTooltip;
-  const isLineChart = Boolean(csvHeadings.measure);
-  if (!isExplorer && !isLineChart) return showVegaTooltip;
-
-  const describe = isExplorer ? describeSentences : describeCurves;
+  let describe = describeMark;
+  if (isExplorer) describe = describeSentences;
+  else if (csvHeadings.measure) describe = describeCurves;
   container.onpointermove = (event) => showTooltip(event, describe(container, event, csvHeadings));
-  container.onclick = container.onpointermove; // A finger cannot hover, so a tap shows the tooltip too.
-  return () => {}; // Vega's own tooltip is not needed.
+  container.onpointerleave = hideTooltip;
+  // A finger cannot hover, so a tap shows the tooltip too. Its click comes after the finger has left.
+  container.onclick = container.onpointermove;
 }
 
 addEventListener("scroll", hideTooltip);
+addEventListener("pointerdown", hideTooltip); // So that a tap elsewhere puts it away.

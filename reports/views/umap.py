@@ -56,7 +56,7 @@ def umap_blocks(view: Umap, inputs: ViewInputs) -> Iterator[Block]:
     grid_caption = "Each point is a sentence. Only nearness within one picture means anything."
     explorer_caption = "Click a point to light up its translations."
     if has_text:
-        explorer_caption = f"Hover to read the sentences at a point. {explorer_caption}"
+        explorer_caption = "Hover to read the sentences at a point. Click to light up the first one's translations."
     packed = _pack_points(points, sentences)
     yield Block("UMAP by layer", grid_caption + notes, grid_panels, packed_points=packed)
     yield Block("UMAP explorer", explorer_caption + notes, explorer_panels, is_explorer=True, packed_points=packed)
