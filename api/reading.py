@@ -149,6 +149,7 @@ def report(
     store: Location = "features",
     out: Location = "reports/out",
     exports: str | Iterable[str] | None = (),
+    figures: Names | None = None,
     width: str = "page",
     text: bool = True,
     task: Any = None,
@@ -166,6 +167,9 @@ def report(
         The folder to write to.
     exports
         Formats to save each figure in: `svg`, `pdf`, `png`.
+    figures
+        Export only these, by their numbers on the page, such as `"2.1"` or `"2.1,3.4"`. Without `exports`, they are
+        saved as PDF. Each view that a figure's menus offer gets a file.
     width
         That of those figures: `page` for 16 cm, or `column` for 7.7 cm.
     text
@@ -191,7 +195,7 @@ def report(
     from probestore.reports.publishing import ReportRequest, publish
 
     only = ReportFilter(as_list(task), as_list(model), as_list(language))
-    request = ReportRequest(require_local_folder(out), as_list(exports), width, text, only)
+    request = ReportRequest(require_local_folder(out), as_list(exports), width, text, only, as_list(figures))
     with quietly(quiet):
         return Page(
             open_repository(store).at_one_moment(lambda repository: publish(repository, request, compare_all_models))

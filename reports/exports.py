@@ -20,7 +20,7 @@ from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import progress, warn
 from probestore.reports import formats
 from probestore.reports.charts.layout import FONT_SIZE, PAPER_WIDTHS
-from probestore.reports.content import Panel, Report
+from probestore.reports.content import Block, Panel, Report
 from probestore.reports.figures import Figure, to_vega_lite, vega_lite_version
 from probestore.reports.formats.data import flatten_cells
 from probestore.reports.labels import join_non_empty
@@ -71,13 +71,34 @@ def require_address_space() -> None:
         if limit != resource.RLIM_INFINITY and limit < _MIN_ADDRESS_SPACE:
             raise ProbestoreError(
                 "Figures cannot be exported under a `ulimit -v` of less than 66 GB. Raise it, or leave out --export "
-                "and save figures with the page's buttons."
+                "and --figure, and save figures with the page's buttons."
             )
 
 
-def make_figure_files(report: Report, file_formats: Sequence[str], paper_width: str) -> Iterator[tuple[str, bytes]]:
-    """Yield each chart in each of `file_formats` ("svg", "pdf", "png"), sized for a "page" or a "column"."""
-    panels = _find_chart_panels(report)
+def select_blocks(report: Report, numbers: Sequence[str]) -> list[Block]:
+    """Return the blocks with these numbers, such as "2.1", or all if none are given. Raise if one has no chart."""
+    block_by_number = {block.number: block for block in report.all_blocks()}
+    exportable = [number for number, block in block_by_number.items() if _find_chart_panels([block])]
+    for number in numbers:
+        if number in exportable:
+            continue
+        block = block_by_number.get(number)
+        if block is None:
+            problem = f"This report has no figure '{number}'. --task, --model and --language can change the numbers."
+        elif block.is_explorer:
+            problem = f"{number} is the UMAP explorer, whose pictures only the page's buttons can save."
+        else:
+            problem = f"{number} is a table, which every report saves as CSV and LaTeX in its folder `tables`."
+        choices = join_names(exportable, len(exportable)) or "(none)"
+        raise ProbestoreError(f"{problem} The figures to export are: {choices}.")
+    return [block for number, block in block_by_number.items() if number in numbers or not numbers]
+
+
+def make_figure_files(
+    blocks: Iterable[Block], file_formats: Sequence[str], paper_width: str
+) -> Iterator[tuple[str, bytes]]:
+    """Yield the blocks' charts in each of `file_formats` ("svg", "pdf", "png"), sized for a "page" or a "column"."""
+    panels = _find_chart_panels(blocks)
     if not file_formats or not panels:
         return
     characters: set[str] = set()
@@ -102,7 +123,7 @@ def make_figure_files(report: Report, file_formats: Sequence[str], paper_width: 
 
 def hash_charts(report: Report, files: Iterable[str]) -> dict[str, str]:
     """Return, for each of the paths `files` that is a figure of this report, a hash of the chart that it shows."""
-    panels = _find_chart_panels(report)
+    panels = _find_chart_panels(report.all_blocks())
     hash_by_stem = {}  # A figure's files in all formats share one hash.
     hash_by_file = {}
     for file in files:
@@ -115,9 +136,14 @@ def hash_charts(report: Report, files: Iterable[str]) -> dict[str, str]:
     return hash_by_file
 
 
-def _find_chart_panels(report: Report) -> dict[str, Panel]:
+def _find_chart_panels(blocks: Iterable[Block]) -> dict[str, Panel]:
     """Return the panels that can be exported, by the paths of their files without the suffix."""
-    return {f"figures/{panel.file}": panel for _, panel in report.all_panels() if panel.chart}
+    panels = {}
+    for block in blocks:
+        for panel in block.panels:
+            if panel.chart:
+                panels[f"figures/{panel.file}"] = panel
+    return panels
 
 
 def _draw_figure(panel: Panel) -> Figure:

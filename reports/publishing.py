@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say
 from probestore.core.resources.display_names import use_display_names
 from probestore.core.resources.names import resolve_name
@@ -42,13 +42,15 @@ class ReportRequest:
     out
         The folder to write to.
     exports
-        The formats to export every figure in: "svg", "pdf" or "png".
+        The formats to export figures in: "svg", "pdf" or "png".
     width
         The width of the exported figures: that of a paper's "page", or of one "column".
     text
         Whether the report may quote the corpora's text.
     only
         The tasks, models and languages to show.
+    figures
+        The numbers of the figures to export, such as "2.1" or "2.1,3.4". With none, all are exported.
     """
 
     out: Path
@@ -56,12 +58,19 @@ class ReportRequest:
     width: str = "page"
     text: bool = True
     only: ReportFilter = field(default_factory=ReportFilter)
+    figures: Sequence[str] = ()
 
 
 def publish(repository: Repository, request: ReportRequest, run_tests: "CompareModels") -> Path:
     """Write the report of a store, and return the path of its page. `run_tests` runs the findings' paired tests."""
     file_formats = [resolve_name("export format", name, ["svg", "pdf", "png"]) for name in request.exports]
-    request = replace(request, exports=file_formats, width=resolve_name("width", request.width, ["page", "column"]))
+    paper_width = resolve_name("width", request.width, ["page", "column"])
+    numbers = []
+    for listed in request.figures:
+        numbers += [number.strip() for number in str(listed).split(",")]
+    if numbers and not file_formats:
+        file_formats = ["pdf"]
+    request = replace(request, exports=file_formats, width=paper_width, figures=numbers)
     tasks = repository.tasks()
     if request.out.resolve().is_relative_to(repository.path):
         raise ProbestoreError(f"{request.out} is inside the store. Give --out a folder beside it.")
@@ -145,16 +154,19 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
     stamp = digest([content_hash, version("probestore")])  # Another release may draw the same content differently.
     earlier = Manifest.read(out)
     is_unchanged = earlier.stamp == stamp and all((out / name).is_file() for name in earlier.files)
-    # `forms` names the formats in which all the figures are already exported.
-    if is_unchanged and _name_exports(request.exports, request.width) <= set(earlier.forms):
+    # `forms` names the formats in which all the figures are already exported. Only the built report can tell whether
+    # a figure's number exists.
+    if is_unchanged and not request.figures and _name_exports(request.exports, request.width) <= set(earlier.forms):
         return out / PAGE
 
     say("Writing the report")
     old_figures = [name for name in earlier.find_unedited_files(out) if name.startswith("figures/")]
     file_formats = set(request.exports)
-    if not earlier.hashes:  # probestore's first release recorded no hashes, so its figures are exported again.
+    numbers = request.figures
+    if old_figures and not earlier.hashes:  # The first release recorded no hashes, so all figures are exported again.
         file_formats.update(name.rpartition(".")[2] for name in old_figures)
-    files, chart_hashes = _make_files(build_content, sorted(file_formats), request.width, old_figures)
+        numbers = ()
+    files, chart_hashes = _make_files(build_content, sorted(file_formats), request.width, numbers, old_figures)
 
     # An earlier export is kept if its chart is still the same.
     still_valid = [
@@ -164,10 +176,16 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
     if outdated:
         say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
 
-    complete_exports = _name_exports(sorted(file_formats), request.width)
-    if is_unchanged:  # The figures in the formats that were not exported just now are then all still valid.
-        complete_exports.update(export for export in earlier.forms if export.split()[0] not in file_formats)
+    new_exports = _name_exports(sorted(file_formats), request.width)
+    complete_exports = set() if numbers else set(new_exports)
+    if is_unchanged:  # An earlier export is then still whole, unless some of it was just replaced at another width.
+        for export in earlier.forms:
+            if export in new_exports or export.split()[0] not in file_formats:
+                complete_exports.add(export)
     replace_files(out, files, still_valid, Manifest(stamp, sorted(complete_exports), charts=chart_hashes))
+    if numbers:
+        exported = [out / name for name in files if name.startswith("figures/")]
+        say(f"Exported {join_names(exported, 4)}.")
     return out / PAGE
 
 
@@ -179,10 +197,15 @@ def _name_exports(file_formats: Sequence[str], paper_width: str) -> set[str]:
 
 
 def _make_files(
-    build_content: Callable[[], Report], file_formats: Sequence[str], paper_width: str, old_figures: Sequence[str]
+    build_content: Callable[[], Report],
+    file_formats: Sequence[str],
+    paper_width: str,
+    numbers: Sequence[str],
+    old_figures: Sequence[str],
 ) -> tuple[dict[str, bytes], dict[str, str]]:
     """Build the report, and return its files' bytes and its charts' hashes, both by path.
 
+    `numbers` are those of the figures to export. With none, all are exported.
     There is a hash for each new figure, and for each of `old_figures` whose chart the report still has.
     """
     from altair.utils.schemapi import debug_mode
@@ -194,8 +217,9 @@ def _make_files(
     # In its debug mode Altair checks each piece of each chart against the schema, which would take most of the time.
     with debug_mode(False):
         report = build_content()
+        blocks_to_export = exports.select_blocks(report, numbers)
         table_files = dict(exports.make_table_files(report))
         files = dict(exports.make_data_files(report)) | table_files
-        files.update(exports.make_figure_files(report, file_formats, paper_width))
+        files.update(exports.make_figure_files(blocks_to_export, file_formats, paper_width))
         files[PAGE] = page.render_page(report, table_files).encode()
         return files, exports.hash_charts(report, [*files, *old_figures])
