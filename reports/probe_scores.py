@@ -67,14 +67,11 @@ class ProbeScores:
 def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> ProbeScores | None:
     """Find the probe's scores that match an analysis's `rows`, which are all about one task. Return None if none do."""
     task = rows[OF.name].iloc[0]
-    try:
-        with quietly(True):
-            probe_rows = store.results(task, model=list(rows["model"].unique()))
-            probing = store.declaration(task)
-    except DamageError:  # A damaged file must be reported, and not taken for a missing probe.
-        raise
-    except ProbestoreError:  # The task has no results for these models.
+    tables = [_read_probe_rows(store, task, model) for model in rows["model"].unique()]
+    tables = [table for table in tables if len(table)]
+    if not tables:
         return None
+    probing = store.declaration(task)
 
     # An optional dimension, such as `folds`, counts as "" on a side that lacks it. A cross-validated probe then matches
     # only a cross-validated analysis.
@@ -82,9 +79,20 @@ def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
     keys = [name for name in probing.dimension_names if name in declaration.dimension_names or name in optional]
     keys.remove(LAYER.name)
     analysis_keys = rows.reindex(columns=keys, fill_value="").drop_duplicates()
-    probe_rows = probe_rows.assign(**{name: "" for name in keys if name not in probe_rows})
+    probe_rows = pd.concat(table.assign(**{name: "" for name in keys if name not in table}) for table in tables)
     matching = probe_rows.merge(analysis_keys, on=keys)
     return ProbeScores(probing, matching, keys) if len(matching) else None
+
+
+def _read_probe_rows(store: Reader, task: str, model: str) -> pd.DataFrame:
+    """Read one model's results on a probing task. The table is empty if it has none."""
+    try:
+        with quietly(True):
+            return store.results(task, model=model)
+    except DamageError:  # A damaged file must be reported, and not taken for a missing probe.
+        raise
+    except ProbestoreError:
+        return pd.DataFrame()
 
 
 def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> tuple[pd.DataFrame, Declaration]:

@@ -15,8 +15,9 @@ from probestore.declarations.dimensions import OF
 from probestore.declarations.views import BesideProbe
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Options, Panel
-from probestore.reports.labels import label_for
+from probestore.reports.labels import display_name_of, label_for
 from probestore.reports.probe_scores import ProbeScores, find_probe_scores, with_probe_scores
+from probestore.reports.views.score_views import describe_bands
 from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 from probestore.store.query import Reader
 
@@ -38,28 +39,35 @@ def beside_probe_blocks(view: BesideProbe, inputs: ViewInputs) -> Iterator[Block
 
 
 def _build_curves_block(view: BesideProbe, inputs: ViewInputs, store: Reader) -> Block:
-    """Build the block of curves. A task that has no stored probe gets only the analysis's curves."""
+    """Build the block of curves. Where no probe is stored, it has only the analysis's curves, and says so."""
     panels = []
-    tasks_without_probe = []
+    models_without_probe: dict[str, list[str]] = {}  # By task.
+    has_any_probe = False
     train_sizes_differ = False
     for options, rows in inputs.split_by_variant(inputs.results):
         probe = find_probe_scores(store, rows, inputs.declaration)
+        unprobed = rows
         if probe:
+            has_any_probe = True
+            unprobed = rows[~rows["model"].isin(probe.rows["model"])]
             train_sizes_differ |= probe.has_other_train_size(rows)
             panels += _make_paired_panels(view, inputs, options, rows, probe)
         else:
-            tasks_without_probe.append(rows[OF.name].iloc[0])
             chart = partial(
                 charts.layer_curves, rows, view.metric, colours=inputs.colours, declaration=inputs.declaration
             )
             panels.append(Panel(options, chart, source_rows=rows))
+        for model in unprobed["model"].unique():
+            models_without_probe.setdefault(rows[OF.name].iloc[0], []).append(display_name_of("model", model))
 
-    caption = "On test, with the probe's score first. Bands are 95% intervals."
+    caption = "On test, with the probe's score first." if has_any_probe else "On test."
+    caption += describe_bands(inputs.results)
     if train_sizes_differ:
         caption += " Some of the probes were trained on another number of sentences."
-    if tasks_without_probe:
-        tasks = join_names(tasks_without_probe)
-        caption += f" No probe is stored for {tasks}: `probestore analyse` adds it, from extracted vectors."
+    for task, models in models_without_probe.items():
+        caption += f" No probe is stored for {task} on {join_names(models)}."
+    if models_without_probe:
+        caption += " `probestore analyse` adds one, from extracted vectors."
     return Block(view.title, caption, panels)
 
 
