@@ -74,8 +74,10 @@ function describeCurves(container, event, csvHeadings) {
   const curves = points.map((point) => point.datum).filter((datum) => datum.x === nearest.x);
   // The main metric's curves, which have bands, come first, and higher scores come before lower ones.
   curves.sort((one, other) => other.band - one.band || other.value - one.value);
-  const rules = findMarks(pointGroup.parentNode, ".mark-rule.role-mark > line");
-  const greyLines = rules.map((rule) => rule.datum).filter((datum) => datum.grey);
+  // A grey line is a level rule with no x, or else a curve with no points.
+  const strokes = [...pointGroup.parentNode.querySelectorAll(":is(.mark-rule, .mark-line).role-mark")];
+  const strokeData = strokes.flatMap((group) => group.__data__.items.map((item) => item.datum));
+  const greyLines = strokeData.filter((datum) => datum.grey && (datum.x ?? nearest.x) === nearest.x);
   const lines = [...curves, ...greyLines];
 
   const hasSeveralMeasures = distinct(lines.map((datum) => datum.measure)).length > 1;

@@ -220,7 +220,7 @@ def _average(rows: pd.DataFrame, over: str, within: list[str], declaration: Decl
     shared = _select_shared_by_all_models(rows, over, within)
     if len(shared):
         rows = shared
-    # `grey` marks a baseline that needs no model, and `degenerate` a layer whose hidden states may all be the same.
+    # `grey` marks a baseline that needs no model.
     point_keys = [*within, "model", "metric", "measure", "grey", "layer", "depth"]
     languages_of_model = rows.groupby([*within, "variant", "model"])[over].transform("nunique")
     languages_of_point = rows.groupby(point_keys)[over].transform("nunique")
@@ -240,7 +240,6 @@ def _average(rows: pd.DataFrame, over: str, within: list[str], declaration: Decl
         "value": mean,
         "low": (mean - below).where(all_have_intervals),
         "high": (mean + above).where(all_have_intervals),
-        "degenerate": points["degenerate"].any(),
     }
     return pd.DataFrame(columns).reset_index()
 

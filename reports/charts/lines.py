@@ -14,7 +14,6 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.score_warnings import SAME_VECTORS
 from probestore.reports.charts.layout import AXIS_WIDTH, Changes, fit_legend, fit_panels
 from probestore.reports.charts.style import (
     GREY,
@@ -35,6 +34,7 @@ from probestore.reports.charts.style import (
 from probestore.reports.labels import append_varying_values, label_for, with_display_names
 
 _DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])  # The first is a solid line.
+_DECIMALS_IN_A_TIE = 9  # Means of equal scores can differ by floating-point error.
 _MIN_PANEL_HEIGHT = 105
 _MAX_PANEL_HEIGHT = 210
 _PANEL_ASPECT = 0.85  # The height as a multiple of the width.
@@ -61,8 +61,7 @@ def prepare_line_rows(
     - `panel`: the heading of the row's panel, most often its language.
     - `variant`: its values in the dimensions that a report offers in menus, such as the pooling, where they vary.
     - `measure`: its metric's label with the values in `variant`. This tells one model's lines apart.
-    - `degenerate`: whether all the hidden states at its layer may be the same.
-    - `grey`: whether it is a baseline that needs no model, to be drawn as a level grey line.
+    - `grey`: whether it is a baseline that needs no model, to be drawn as a grey line.
     - `depth`: the number of its model's last layer.
     """
     baselines = declaration.metric(metric).baselines
@@ -79,35 +78,28 @@ def prepare_line_rows(
         panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
         measure=append_varying_values(metric_labels, rows, variants, declaration),
         variant=append_varying_values(pd.Series("", rows.index), rows, variants, declaration),
-        degenerate=_mark_degenerate_layers(rows),
         grey=rows["metric"].isin(model_free),
         depth=rows["depth"] if "depth" in rows else rows["layer"].max(),
     )
 
 
-def _mark_degenerate_layers(rows: pd.DataFrame) -> pd.Series:
-    """Mark the rows at layers where every item may have the same vector.
+def _merge_grey_lines(rows: pd.DataFrame, panel_columns: list[str]) -> pd.DataFrame:
+    """Return the rows of the grey lines, without repeats of one score.
 
-    Most such rows have a warning that says so. The exception is layer 0 under `first` or `last` pooling, where each
-    vector may be the embedding of the same special token.
+    A baseline that is the same at every x gets one row with no `x`, for a level line. If it is also the same for every
+    model, that row has no `model`. Any other keeps all its scores, as chance does for clusters of different sizes.
     """
-    texts = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
-    may_be_special_token = rows["layer"].isin([0]) & texts["pooling"].isin(["first", "last"])
-    # `says` checks whether a row's text of warnings includes that warning.
-    return texts["warning"].map(SAME_VECTORS.says).astype(bool) | may_be_special_token
-
-
-def _average_grey_lines(rows: pd.DataFrame, panel_columns: list[str]) -> pd.DataFrame:
-    """Return one value for each grey line: its mean over layers and models.
-
-    Degenerate layers, where all hidden states may be the same, would drag a chance score down. So they are left out,
-    unless the line has no other layers.
-    """
-    grey_rows = rows[rows["grey"]]
     line_keys = [*panel_columns, "measure"]
-    all_degenerate = grey_rows.groupby(line_keys)["degenerate"].transform("all")
-    counted = grey_rows[~grey_rows["degenerate"].astype(bool) | all_degenerate]
-    return counted.groupby(line_keys, sort=False)["value"].mean().reset_index().assign(grey=True)
+    grey_rows = rows.loc[rows["grey"], [*line_keys, "model", "layer", "x", "value", "grey"]]
+    rounded = grey_rows.round({"value": _DECIMALS_IN_A_TIE})
+    is_level = rounded.groupby([*line_keys, "model"])["value"].transform("nunique") <= 1
+    is_shared = rounded.groupby(line_keys)["value"].transform("nunique") <= 1
+    grey_rows = grey_rows.assign(
+        x=grey_rows["x"].mask(is_level),
+        layer=grey_rows["layer"].mask(is_level),
+        model=grey_rows["model"].mask(is_shared),
+    )
+    return grey_rows.drop_duplicates([*line_keys, "model", "x"])
 
 
 def draw_lines(
@@ -144,7 +136,7 @@ def draw_lines(
     # A band around a single point would have no width, so a point that is `alone` gets an error bar.
     points_in_line = rows.groupby([*panel_columns, "model", "measure"])["x"].transform("size")
     rows = rows.assign(alone=(points_in_line == 1) & rows["band"] & rows["low"].notna())
-    grey_lines = _average_grey_lines(rows, panel_columns)
+    grey_lines = _merge_grey_lines(rows, panel_columns)
     columns = [*panel_columns, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
     data = pd.concat([rows.loc[~rows["grey"], columns], grey_lines]).assign(share=is_share)
 
@@ -162,9 +154,14 @@ def draw_lines(
         layers.append(make_layer("datum.band", band, **interval, detail=alt.Detail("measure:N")))
     if rows["alone"].any():
         layers.append(make_layer("datum.alone", {"type": "rule", "strokeWidth": 1.5}, **interval))
-    if len(grey_lines):
-        grey_line = {"type": "rule", "color": GREY, "strokeWidth": 1.1}
-        layers.append(make_layer("datum.grey", grey_line, y=y, strokeDash=dash))
+    grey_line = {"color": GREY, "strokeWidth": 1.1}
+    if grey_lines["x"].isna().any():
+        layers.append(
+            make_layer("datum.grey && !isValid(datum.x)", {"type": "rule", **grey_line}, y=y, strokeDash=dash)
+        )
+    if grey_lines["x"].notna().any():
+        channels = {"x": x, "y": y, "strokeDash": dash, "detail": alt.Detail("model:N")}
+        layers.append(make_layer("datum.grey && isValid(datum.x)", {"type": "line", **grey_line}, **channels))
     curve = {"type": "line", "strokeWidth": 1.4}
     layers.append(make_layer("!datum.grey", curve, x=x, y=y, color=colour, strokeDash=dash))
     size = {"condition": {"test": "datum.band", "value": 30}, "value": 14}
