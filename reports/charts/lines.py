@@ -14,6 +14,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
+from probestore.reports.charts.dashes import encode_dashes
 from probestore.reports.charts.layout import AXIS_WIDTH, Changes, fit_legend, fit_panels
 from probestore.reports.charts.style import (
     GREY,
@@ -33,7 +34,6 @@ from probestore.reports.charts.style import (
 )
 from probestore.reports.labels import append_varying_values, label_for, with_display_names
 
-_DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])  # The first is a solid line.
 _DECIMALS_IN_A_TIE = 9  # Means of equal scores can differ by floating-point error.
 _MIN_PANEL_HEIGHT = 105
 _MAX_PANEL_HEIGHT = 210
@@ -143,7 +143,7 @@ def draw_lines(
     y_title = label_for(metric, declaration)
     y_scale = alt.Scale(zero=False)
     y = alt.Y("value:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
-    dash = _encode_dashes(list(data["measure"].unique()), shows_dash_legend)
+    dash = encode_dashes(rows.sort_values("grey", kind="stable"), declaration, shows_dash_legend)
     colour, shape = encode_colour_and_shape("model", legend_models or rows["model"], colours, line_title)
     interval = {"x": x, "y": alt.Y("low:Q", title=y_title, scale=y_scale), "y2": alt.Y2("high:Q"), "color": colour}
 
@@ -170,17 +170,6 @@ def draw_lines(
         make_layer("!datum.grey", SOLID_POINT, x=x, y=y, color=colour, shape=shape, size=size, tooltip=tooltips)
     )
     return stack_layers(*layers, data=inline_data(data))
-
-
-def _encode_dashes(measures: list[str], shows_legend: bool) -> alt.StrokeDash:
-    """Give each measure its own pattern of dashes. The first is solid."""
-    patterns = [_DASHES[index % len(_DASHES)] for index in range(len(measures))]
-    legend = None
-    if shows_legend and len(measures) > 1:
-        legend = alt.Legend(
-            symbolType="stroke", symbolStrokeColor="#444", symbolSize=500, symbolFillColor="transparent"
-        )
-    return alt.StrokeDash("measure:N", scale=alt.Scale(domain=measures, range=patterns), title=None, legend=legend)
 
 
 def _list_tooltips(is_share: bool, line_title: str, x_title: str) -> list[alt.Tooltip]:
