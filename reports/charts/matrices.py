@@ -8,22 +8,21 @@ score.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.layout import FONT_SIZE, PANEL_GAP, Changes, Layout, max_text_width
+from probestore.reports.charts.squares import Numbers, Shades
 from probestore.reports.charts.style import (
-    BLUES,
     SCORE_HEADINGS,
-    VERMILION,
     Chart,
     finish_chart,
     inline_data,
     make_layer,
     require_one_score_each,
-    score_format,
     score_tooltips,
     select_scores,
     stack_layers,
@@ -32,8 +31,6 @@ from probestore.reports.charts.style import (
 from probestore.reports.labels import SAME, declaration_of, label_for, with_display_names
 
 _RARE_SHARE = 0.05  # A row is rare if it has less than this share of the items of the commonest row.
-_MIN_SCALE_LIMIT = 0.1  # A layer map's colours reach at least this far from zero.
-_DARK_SHADE = 0.55  # Above this share of the colour scale, a square's number is white.
 _MIN_GRID_WIDTH = 100  # In pixels.
 
 
@@ -186,11 +183,9 @@ def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Dec
 
     # Rare rows do not set the colour scale. Their scores can be far off, which would leave all the other rows pale.
     is_rare = (squares["n"] < _RARE_SHARE * squares["n"].max()).fillna(False)
-    limit = max(float(squares[~is_rare]["value"].abs().max()), _MIN_SCALE_LIMIT)
-    scale = alt.Scale(range=[VERMILION, *BLUES], domain=[-limit, 0, limit], interpolate="rgb", clamp=True)
-    if not (squares["value"] < 0).any():
-        scale = alt.Scale(range=list(BLUES), domain=[0, limit], interpolate="rgb", clamp=True)
-    shade = alt.Color("value:Q", title=score_title, scale=scale, legend=alt.Legend(**score_format(is_share)))
+    shades = Shades.fit(squares[~is_rare]["value"])
+    shades = replace(shades, is_signed=bool((squares["value"] < 0).any()))  # Even a rare negative score is orange.
+    numbers = Numbers.of_scores(squares["value"], is_share)
 
     position = {"x": alt.X("layer:O", title="Layer"), "y": alt.Y("down:N", title=down_title)}
     tooltips = [
@@ -200,11 +195,13 @@ def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Dec
         alt.Tooltip("n:Q", title="Items", format=","),
     ]
     chart = stack_layers(
-        make_layer("", {"type": "rect"}, **position, color=shade, tooltip=tooltips),
-        _draw_numbers("", _encode_score_text(is_share), "−0.00", position, white_above=_DARK_SHADE * limit),
+        make_layer("", {"type": "rect"}, **position, color=shades.encode(score_title, is_share), tooltip=tooltips),
+        numbers.draw(position, shades),
         data=inline_data(squares),
     )
-    layout = _make_layout(list(squares["down"].unique()), list(squares["layer"].unique()), max_width=36, max_height=18)
+    layout = _make_layout(
+        list(squares["down"].unique()), list(squares["layer"].unique()), numbers, max_width=36, max_height=18
+    )
     headings = {"down": down_title, "layer": "Layer", **SCORE_HEADINGS, "value": score_title, "n": "Items"}
     return finish_chart(chart, layout, headings)
 
@@ -235,16 +232,14 @@ def _draw_heat_map(
     if "count" in squares:
         headings["count"] = "Items"
         tooltips.append(alt.Tooltip("count:Q", title="Items", format=",.1~f"))
-        largest_count = f"{squares['count'].max():.0f}"
-        numbers = _draw_numbers("datum.count >= 0.5", alt.Text("count:Q", format="d"), largest_count, position)
+        numbers = Numbers.of_counts(squares["count"])
     else:
-        numbers = _draw_numbers("isValid(datum.value)", _encode_score_text(is_share), "0.00", position)
+        numbers = Numbers.of_scores(squares["value"], is_share)
 
-    scale = alt.Scale(range=BLUES, domain=[0, 1])
-    shade = alt.Color("value:Q", title=value_title, scale=scale, legend=alt.Legend(**score_format(is_share)))
-    shading = make_layer("", {"type": "rect"}, **position, color=shade, tooltip=tooltips)
-    chart = stack_layers(shading, numbers, data=inline_data(squares))
-    return finish_chart(chart, _make_layout(rows, columns, max_width=38, max_height=28), headings)
+    shades = Shades(is_signed=bool((squares["value"] < 0).any()))
+    shading = make_layer("", {"type": "rect"}, **position, color=shades.encode(value_title, is_share), tooltip=tooltips)
+    chart = stack_layers(shading, numbers.draw(position, shades), data=inline_data(squares))
+    return finish_chart(chart, _make_layout(rows, columns, numbers, max_width=38, max_height=28), headings)
 
 
 def _order_axes(squares: pd.DataFrame) -> tuple[list[object], list[object]]:
@@ -259,23 +254,9 @@ def _order_axes(squares: pd.DataFrame) -> tuple[list[object], list[object]]:
     return [name for name in names if name in row_values], names
 
 
-def _encode_score_text(is_share: bool) -> alt.Text:
-    return alt.Text("value:Q", format=".0%" if is_share else ".2f")
-
-
-def _draw_numbers(
-    condition: str, text: alt.Text, longest_text: str, position: dict[str, Chart], white_above: float = _DARK_SHADE
-) -> Chart:
-    """Draw the numbers in the squares where the Vega expression `condition` holds.
-
-    All are hidden if the squares are too narrow for `longest_text`. Those with a `value` over `white_above` are white.
-    """
-    opacity = {"expr": f"bandwidth('x') >= {max_text_width([longest_text]) + 1} ? 1 : 0"}
-    colour = {"condition": {"test": f"datum.value > {white_above}", "value": "white"}, "value": "black"}
-    return make_layer(condition, {"type": "text", "opacity": opacity}, **position, text=text, color=colour)
-
-
-def _make_layout(rows: Sequence[object], columns: Sequence[object], max_width: int, max_height: int) -> Layout:
+def _make_layout(
+    rows: Sequence[object], columns: Sequence[object], numbers: Numbers, max_width: int, max_height: int
+) -> Layout:
     """Make the layout for a heat map with these labels. The two maximums are for one square, in pixels."""
     left_margin = max_text_width(rows) + 2 * PANEL_GAP + FONT_SIZE
 
@@ -284,7 +265,7 @@ def _make_layout(rows: Sequence[object], columns: Sequence[object], max_width: i
         angle = _choose_label_angle(columns, square_width, left_margin)
         return {
             "width": round(square_width * len(columns)),
-            "height": round(min(square_width, max_height) * len(rows)),
+            "height": numbers.fit_grid_height(len(rows), square_width, min(square_width, max_height)),
             "config.axisX.labelAngle": angle,
             "config.axisX.labelOverlap": False if angle == -45 else "greedy",
         }

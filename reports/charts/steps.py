@@ -18,14 +18,15 @@ from probestore.reports.charts.lines import (
     prepare_line_rows,
     select_main_scores,
 )
+from probestore.reports.charts.squares import Numbers, Shades
 from probestore.reports.charts.style import (
-    BLUES,
     Chart,
     Colours,
     finish_chart,
     inline_data,
+    make_layer,
     require_one_score_each,
-    score_format,
+    stack_layers,
     value_tooltip,
 )
 from probestore.reports.labels import declaration_of, label_for
@@ -34,7 +35,7 @@ _STEP_TITLE = "Training step"
 # For the heat map, in pixels.
 _MAX_SQUARE_WIDTH = 40
 _MAX_SQUARE_HEIGHT = 18
-_MAX_MAP_HEIGHT = 260
+_USUAL_MAP_HEIGHT = 260
 
 
 def step_curves(
@@ -111,7 +112,7 @@ def step_map(
     >>> scores = pd.DataFrame({"step": [0, 0, 500, 500], "layer": [0, 1, 0, 1], "value": [0.4, 0.4, 0.5, 0.8]})
     >>> chart = charts.step_map(scores.assign(task="pos", metric="accuracy"), "accuracy", change=True)
     >>> type(chart).__name__
-    'Chart'
+    'LayerChart'
     """
     declaration = declaration or declaration_of(results)
     rows = select_main_scores(_select_checkpoints(results), [metric], declaration)
@@ -121,30 +122,31 @@ def step_map(
     if change:
         at_first_step = squares[squares["step"] == squares["step"].min()].set_index("layer")["value"]
         squares = squares.assign(value=squares["value"] - squares["layer"].map(at_first_step))
-        limit = float(squares["value"].abs().max()) or 1
         title += ", change"
-        scale = alt.Scale(scheme="redblue", domain=[-limit, limit])
-    else:
-        scale = alt.Scale(range=BLUES, zero=False)
 
     is_share = declaration.is_share(metric)
+    # Scores such as accuracies differ little between steps, and a scale from zero would hide how.
+    shades = Shades.fit(squares["value"], from_zero=change)
+    numbers = Numbers.of_scores(squares["value"], is_share)
     step_axis = alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s")
-    chart = alt.Chart(inline_data(squares)).mark_rect()
-    chart = chart.encode(
-        alt.X("step:O", title=_STEP_TITLE, axis=step_axis),
-        alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
-        alt.Color("value:Q", title=title, scale=scale, legend=alt.Legend(tickCount=4, **score_format(is_share))),
-        tooltip=[
-            alt.Tooltip("step:Q", title=_STEP_TITLE, format=","),
-            alt.Tooltip("layer:Q", title="Layer"),
-            value_tooltip(is_share, title),
-        ],
-    )
+    position = {
+        "x": alt.X("step:O", title=_STEP_TITLE, axis=step_axis),
+        "y": alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
+    }
+    tooltips = [
+        alt.Tooltip("step:Q", title=_STEP_TITLE, format=","),
+        alt.Tooltip("layer:Q", title="Layer"),
+        value_tooltip(is_share, title),
+    ]
+    shading = make_layer("", {"type": "rect"}, **position, color=shades.encode(title, is_share), tooltip=tooltips)
+    chart = stack_layers(shading, numbers.draw(position, shades), data=inline_data(squares))
+    step_count = squares["step"].nunique()
+    layer_count = squares["layer"].nunique()
 
     def layout(room: int) -> Changes:
-        width = min(room - AXIS_WIDTH - PANEL_GAP, _MAX_SQUARE_WIDTH * squares["step"].nunique())
-        height = min(_MAX_MAP_HEIGHT, _MAX_SQUARE_HEIGHT * squares["layer"].nunique())
-        return {"width": width, "height": height}
+        width = min(room - AXIS_WIDTH - PANEL_GAP, _MAX_SQUARE_WIDTH * step_count)
+        square_height = min(_MAX_SQUARE_HEIGHT, _USUAL_MAP_HEIGHT / layer_count)
+        return {"width": width, "height": numbers.fit_grid_height(layer_count, width / step_count, square_height)}
 
     return finish_chart(chart, layout, {"step": _STEP_TITLE, "layer": "Layer", "value": title})
 
