@@ -16,6 +16,9 @@ from probestore.reports.charts.layout import Changes, max_text_width
 from probestore.reports.charts.style import BLUE, GREY, Chart, finish_chart, inline_data, make_layer, stack_layers
 
 _MAP_HEADINGS = {"country": "Country", "covered": "Covered", "spoken": "Spoken", "share": "Share", "names": "Languages"}
+_NONE_COVERED = "None covered"
+_NO_DATA = "No data"
+_UNSHADED_FILLS = {_NONE_COVERED: "white", _NO_DATA: "#b8b0a2"}
 _MAX_AFRICA_WIDTH = 285
 # Each map's height as a multiple of its width.
 _WORLD_ASPECT = 0.47
@@ -69,21 +72,26 @@ def coverage_map(
     tooltips = [alt.Tooltip(f"{name}:N", title=heading) for name, heading in _MAP_HEADINGS.items() if name != "share"]
     outline = {"type": "geoshape", "stroke": "#888", "strokeWidth": 0.4}
     layers = []
-    if (rows["covered"] == 0).any():
+    # Glottolog places no living language in some territories, such as Hong Kong, so nothing is known of them.
+    rows = rows.assign(unshaded=None)
+    rows.loc[rows["covered"] == 0, "unshaded"] = _NONE_COVERED
+    rows.loc[(rows["covered"] == 0) & (rows["spoken"] == 0), "unshaded"] = _NO_DATA
+    reasons = [reason for reason in _UNSHADED_FILLS if (rows["unshaded"] == reason).any()]
+    if reasons:
         legend = alt.Legend(symbolType="square", symbolStrokeColor="#888", symbolStrokeWidth=0.6)
-        scale = alt.Scale(domain=["None covered"], range=["white"])
-        white = alt.Fill("none:N", title=None, scale=scale, legend=legend)
-        layers.append(make_layer("datum.covered === 0", outline, fill=white, tooltip=tooltips))
+        scale = alt.Scale(domain=reasons, range=[_UNSHADED_FILLS[reason] for reason in reasons])
+        fill = alt.Fill("unshaded:N", title=None, scale=scale, legend=legend)
+        layers.append(make_layer("datum.unshaded", outline, fill=fill, tooltip=tooltips))
     if rows["covered"].any():
         shade = _encode_coverage(rows_for_scale, share)
         layers.append(make_layer("datum.covered > 0", outline, color=shade, tooltip=tooltips))
 
-    fields = list(_MAP_HEADINGS)
-    by_country = alt.LookupData(inline_data(rows[fields].fillna({"share": 0})), "country", fields)
+    fields = [*_MAP_HEADINGS, "unshaded"]
+    by_country = alt.LookupData(inline_data(rows[fields]), "country", fields)
     chart = stack_layers(
         *layers,
         data=_parse_shapes(shapes["topojson"].iloc[0]),
-        transform=[{"lookup": "properties.name", "from": by_country}, {"calculate": "'None covered'", "as": "none"}],
+        transform=[{"lookup": "properties.name", "from": by_country}],
         projection={"type": "equalEarth"},
     )
 
