@@ -4,6 +4,7 @@ In the input, `gold` and `predicted` give each word's head (its parent in the tr
 `scored` is false for the words that are left out, such as punctuation.
 """
 
+import unicodedata
 from typing import Any
 
 import altair as alt
@@ -19,6 +20,7 @@ _WRONG = "Predicted, wrong"
 _ARC_COLOURS = {_TRUE: GREY, _RIGHT: BLUE, _WRONG: VERMILION}
 _ARC_DASHES = {_TRUE: [1, 0], _RIGHT: [1, 0], _WRONG: [4, 2]}
 
+_RIGHT_TO_LEFT_MARK = "\u200f"  # An invisible letter of that direction.
 _MAX_WORD_LENGTH = 20  # In characters.
 _WORD_GAP = 6
 _TEXT_CLEARANCE = 9  # From the middle of the line of words to the foot of an arc.
@@ -28,6 +30,8 @@ _ARC_GROWTH = 0.7  # An arc's height grows with this power of its length in word
 
 def tree_arcs(predictions: pd.DataFrame) -> Chart:
     """Draw each sentence with its true edges above its words, and the predicted edges below. Punctuation has none.
+
+    A sentence in a script such as Arabic or Hebrew is drawn from right to left.
 
     Parameters
     ----------
@@ -43,22 +47,37 @@ def tree_arcs(predictions: pd.DataFrame) -> Chart:
     >>> type(chart).__name__
     'VConcatChart'
     """
-    sentences = [_draw_sentence(words) for _, words in predictions.groupby("sentence")]
-    chart = alt.vconcat(*sentences, spacing=20)
-    headings = {"word": "Word", "gold": "True head", "predicted": "Predicted head"}
+    sentences = [words for _, words in predictions.groupby("sentence")]
+    width = max(int(_measure_words(words).sum()) for words in sentences)
+    chart = alt.vconcat(*[_draw_sentence(words, width) for words in sentences], spacing=20)
+    headings = {
+        "sentence": "Sentence number",
+        "position": "Word number",
+        "word": "Word",
+        "gold": "True head",
+        "predicted": "Predicted head",
+    }
     # The layout changes nothing, since a sentence cannot be made any narrower.
     return finish_chart(chart, lambda room: {}, headings)
 
 
-def _draw_sentence(words: pd.DataFrame) -> Chart:
+def _draw_sentence(words: pd.DataFrame, width: int) -> Chart:
     """Draw one sentence. Its data has a row for each control point of an arc, and a row for each word."""
-    texts = [_shorten(text) for text in words["text"]]
-    widths = np.array([max_text_width([text]) + _WORD_GAP for text in texts])
+    widths = _measure_words(words)
     centres = np.cumsum(widths) - widths / 2
-    word_rows = words[["gold", "predicted"]].assign(x=centres, y=0, word=texts)
+    is_right_to_left = _is_right_to_left(words["text"])
+    word_rows = words[["gold", "predicted"]].assign(
+        sentence=words["sentence"] + 1,  # Sentences and words count from 1, as the heads do.
+        position=range(1, len(words) + 1),
+        word=words["text"],
+        label=[_make_label(word, is_right_to_left) for word in words["text"]],
+        x=centres,
+        y=0,
+    )
     rows = pd.concat([pd.DataFrame(_list_arc_points(words, centres)), word_rows], ignore_index=True)
+    if is_right_to_left:
+        rows["x"] = width - rows["x"]
 
-    width = int(widths.sum())
     bottom = min(rows["y"].min(), -_TEXT_CLEARANCE)
     top = max(rows["y"].max(), _TEXT_CLEARANCE)
     x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, width], nice=False))
@@ -76,8 +95,34 @@ def _draw_sentence(words: pd.DataFrame) -> Chart:
         alt.Order("step:Q"),
         detail="arc:N",
     )
-    labels = alt.Chart().transform_filter("isValid(datum.word)").mark_text().encode(x, y, text="word:N")
+    labels = alt.Chart().transform_filter("isValid(datum.word)").mark_text().encode(x, y, text="label:N")
     return stack_layers(arcs, labels, data=inline_data(rows), width=width, height=int(top - bottom))
+
+
+def _measure_words(words: pd.DataFrame) -> np.ndarray:
+    """Return the width that each word takes, with its gap."""
+    return np.array([max_text_width([_shorten(word)]) + _WORD_GAP for word in words["text"]])
+
+
+def _is_right_to_left(words: pd.Series) -> bool:
+    """Return whether a sentence reads from right to left. Its words vote, since it may start with a foreign name."""
+    votes = 0
+    for word in words:
+        directions = {unicodedata.bidirectional(character) for character in word}
+        if directions & {"R", "AL"}:  # Unicode's classes for letters such as Hebrew's, and such as Arabic's.
+            votes += 1
+        elif "L" in directions:
+            votes -= 1
+    return votes > 0
+
+
+def _make_label(word: str, is_right_to_left: bool) -> str:
+    """Return the text to draw for a word, in a sentence of this direction."""
+    label = _shorten(word)
+    # Each word is drawn alone, so a bracket would not be mirrored, and a full stop would stand at the wrong end.
+    if is_right_to_left and not label.isalnum():
+        return f"{_RIGHT_TO_LEFT_MARK}{label}{_RIGHT_TO_LEFT_MARK}"
+    return label
 
 
 def _shorten(word: str) -> str:
