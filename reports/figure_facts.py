@@ -7,7 +7,7 @@ A *declaration* is an analysis's description of its own metrics and dimensions (
 apart). The dimension `OF` holds the probing task that an analysis is about, and `GROUP` a named set of languages.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -23,9 +23,20 @@ _MAX_VALUES = 4  # Named for one dimension.
 _SELF_EXPLANATORY = (CORPUS.name, MODEL.name, LANGUAGE.name, GROUP.name)  # Their values need no label before them.
 
 
-def describe_rows(rows: pd.DataFrame, declaration: Declaration) -> str:
-    """Return the whole line, such as "Part of speech · MasakhaPOS · pooling: first · layers 0–12"."""
-    return SEPARATOR.join([describe_task(rows, declaration), *describe_conditions(rows, declaration)])
+def describe_rows(rows: pd.DataFrame, declaration: Declaration, analysed: pd.DataFrame | None = None) -> str:
+    """Return the whole line, such as "Part of speech · MasakhaPOS · pooling: first · layers 0–12".
+
+    `analysed` is from `list_analysed_layers`. With it, rows that are each at one chosen layer are said to be so, as in
+    "best layers 4, 6 (of 0–12)".
+    """
+    return SEPARATOR.join([describe_task(rows, declaration), *describe_conditions(rows, declaration, analysed)])
+
+
+def list_analysed_layers(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Return a row for each model, language, layer and so on that the results have, without the scores."""
+    # A second layer, such as the one that a layer is compared with, is chosen together with the first.
+    columns = [dimension.name for dimension in declaration.dimensions if dimension.beside != LAYER.name]
+    return results.filter(columns).drop_duplicates()
 
 
 def describe_task(rows: pd.DataFrame, declaration: Declaration) -> str:
@@ -34,7 +45,9 @@ def describe_task(rows: pd.DataFrame, declaration: Declaration) -> str:
     return f"{declaration.title} of {join_names(tasks)}" if tasks else declaration.title
 
 
-def describe_conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
+def describe_conditions(
+    rows: pd.DataFrame, declaration: Declaration, analysed: pd.DataFrame | None = None
+) -> Iterator[str]:
     """Yield a phrase for each dimension of the rows, and one for the size of train.
 
     A model or a language is named only if there is just one. Otherwise the figure itself tells them apart. The probing
@@ -47,7 +60,7 @@ def describe_conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterato
         if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _repeats_first_of_pair(rows, dimension):
             continue
         if dimension.name == LAYER.name:
-            yield _describe_layers(rows, values)
+            yield _describe_layers(rows, values, analysed)
         elif dimension.variant or len(values) == 1:
             yield _describe_values(dimension, values, declaration)
 
@@ -80,8 +93,8 @@ def _describe_values(dimension: Dimension, values: list[Any], declaration: Decla
     return f"{label_for(dimension.name, declaration).lower()}: {names}"
 
 
-def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
-    """Return a phrase such as "layers 0–4, 8".
+def _describe_layers(rows: pd.DataFrame, layers: list[Any], analysed: pd.DataFrame | None) -> str:
+    """Return a phrase such as "layers 0–4, 8" or, if they were chosen among others, "best layer 4 (of 0–12)".
 
     Under cross-validation each fold may have its own best layer. The column `FOLD_LAYERS` lists those, as in "4,4,8",
     and they are included.
@@ -90,7 +103,28 @@ def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
     for fold_layers in _distinct_values(rows, FOLD_LAYERS):
         numbers.update(int(layer) for layer in str(fold_layers).split(","))
     noun = "layers" if len(numbers) > 1 else "layer"
-    return f"{noun} {format_ranges(numbers, dash='–', comma=', ')}"
+    phrase = f"{noun} {_format_layers(numbers)}"
+    if analysed is None:
+        return phrase
+
+    # A curve is the results that differ only in their layer.
+    curve_keys = [name for name in analysed if name in rows and name != LAYER.name]
+    shown = rows[[*curve_keys, LAYER.name]].drop_duplicates()
+    if not curve_keys or shown.duplicated(curve_keys).any():  # These are whole curves, and not a layer of each.
+        return phrase
+    candidates = analysed.merge(shown, on=curve_keys, suffixes=("", "_shown")).dropna(
+        subset=[LAYER.name, "layer_shown"]
+    )
+    if (candidates[LAYER.name] == candidates["layer_shown"]).all():
+        return phrase
+    # Some analyses show the last layer whatever it scores, and a picture with no scores can be of any layer.
+    if "metric" in rows and (candidates[LAYER.name] > candidates["layer_shown"]).any():
+        phrase = f"best {phrase}"
+    return f"{phrase} (of {_format_layers(candidates[LAYER.name].unique())})"
+
+
+def _format_layers(layers: Iterable[int]) -> str:
+    return format_ranges(map(int, layers), dash="–", comma=", ")
 
 
 def find_only_pooling(rows: pd.DataFrame) -> str:

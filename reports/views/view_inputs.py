@@ -12,13 +12,14 @@ The other modules of this package each register a function with `build_blocks` f
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import singledispatch
+from functools import cached_property, singledispatch
 
 import pandas as pd
 
 from probestore.common.errors import UnknownNameError
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import View
+from probestore.reports import figure_facts
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Options, split_into_options
 from probestore.reports.labels import headline_metrics, label_for
@@ -57,6 +58,14 @@ class ViewInputs:
     shows_text: bool = True
     store: Reader | None = None
     repository: Repository | None = None
+
+    def describe_rows(self, rows: pd.DataFrame) -> str:
+        """Return the line that says what a figure of these rows shows, and which layers theirs were chosen among."""
+        return figure_facts.describe_rows(rows, self.declaration, self._analysed_layers)
+
+    @cached_property
+    def _analysed_layers(self) -> pd.DataFrame:
+        return figure_facts.list_analysed_layers(self.results, self.declaration)
 
     def filter_rows(self, select: Callable[[pd.DataFrame], pd.DataFrame]) -> "ViewInputs":
         """Return a copy in which `select` has been applied to each of the three tables of rows."""
