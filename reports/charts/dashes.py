@@ -1,7 +1,7 @@
 """Choose the pattern of dashes for each line of a chart, so that a baseline looks the same in every chart.
 
-A pattern lists the lengths of its dashes and gaps in turn, in pixels. A *measure* is a line's label: that of its metric,
-with anything else that tells it from the same model's other lines.
+A pattern lists the lengths of its dashes and gaps in turn, in pixels. A *measure* is a line's label: that of its
+metric, with anything else that tells it from the same model's other lines.
 """
 
 import zlib

@@ -235,6 +235,8 @@ def _draw_heat_map(
         numbers = Numbers.of_counts(squares["count"])
     else:
         numbers = Numbers.of_scores(squares["value"], is_share)
+    if pd.api.types.is_numeric_dtype(squares["down"]):  # Layers against layers are read by the grid's shape.
+        numbers = replace(numbers, max_grid_height=0)
 
     shades = Shades(is_signed=bool((squares["value"] < 0).any()))
     shading = make_layer("", {"type": "rect"}, **position, color=shades.encode(value_title, is_share), tooltip=tooltips)

@@ -12,11 +12,18 @@ import altair as alt
 import pandas as pd
 
 from probestore.reports.charts.layout import FONT_SIZE, max_text_width
-from probestore.reports.charts.style import BLUES, VERMILION, Chart, make_layer, score_format
+from probestore.reports.charts.style import BLUES, VERMILION, Chart, make_layer
 
 _MIN_SCALE_LENGTH = 0.1  # So that scores next to zero stay pale, even if there are no others.
 _DARK_SHADE = 0.55  # Above this share of the colour scale, a square's number is white.
-_MAX_GRID_HEIGHT = 720  # With its labels and legend, a taller grid would not fit a page.
+# How tall a grid may grow to show its numbers. Shades do not tell the counts, so those may fill a printed page.
+_MAX_HEIGHT_FOR_SCORES = 400
+_MAX_HEIGHT_FOR_COUNTS = 720
+
+
+def _choose_format(is_share: bool) -> str:
+    """Return the format of a score, which means the same to Python and to Vega."""
+    return ".0%" if is_share else ".2f"
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,8 @@ class Shades:
             domain.insert(0, -self.end)
             colours.insert(0, VERMILION)
         scale = alt.Scale(domain=domain, range=colours, interpolate="rgb", clamp=True)
-        return alt.Color("value:Q", title=title, scale=scale, legend=alt.Legend(tickCount=4, **score_format(is_share)))
+        legend = alt.Legend(values=domain, format=_choose_format(is_share))
+        return alt.Color("value:Q", title=title, scale=scale, legend=legend)
 
 
 @dataclass(frozen=True)
@@ -61,24 +69,28 @@ class Numbers:
         The encoding of the numbers.
     width
         The room that the widest number needs.
+    max_grid_height
+        How tall the grid may grow so that the numbers fit.
     """
 
     condition: str
     text: alt.Text
     width: int
+    max_grid_height: int
 
     @classmethod
     def of_scores(cls, scores: pd.Series, is_share: bool) -> "Numbers":
         """Show each square's score."""
-        number_format = ".0%" if is_share else ".2f"
+        number_format = _choose_format(is_share)
         texts = [format(score, number_format) for score in scores.dropna()]
-        return cls("isValid(datum.value)", alt.Text("value:Q", format=number_format), max_text_width(texts) + 1)
+        text = alt.Text("value:Q", format=number_format)
+        return cls("isValid(datum.value)", text, max_text_width(texts) + 1, _MAX_HEIGHT_FOR_SCORES)
 
     @classmethod
     def of_counts(cls, counts: pd.Series) -> "Numbers":
         """Show the column `count`, except where it rounds to zero."""
         width = max_text_width([f"{counts.max():.0f}"]) + 1
-        return cls("datum.count >= 0.5", alt.Text("count:Q", format="d"), width)
+        return cls("datum.count >= 0.5", alt.Text("count:Q", format="d"), width, _MAX_HEIGHT_FOR_COUNTS)
 
     def draw(self, position: Mapping[str, Any], shades: Shades) -> Chart:
         """Draw the numbers at the squares' `position`. They are hidden if they fit neither way."""
@@ -98,9 +110,9 @@ class Numbers:
         if square_width >= self.width:
             needed_height = FONT_SIZE + 1
         elif square_width >= FONT_SIZE:
-            needed_height = self.width + 2
+            needed_height = self.width + 4
         else:
             needed_height = 0
-        if needed_height * row_count > _MAX_GRID_HEIGHT:
+        if needed_height * row_count > self.max_grid_height:
             needed_height = 0
         return round(max(usual_square_height, needed_height) * row_count)
