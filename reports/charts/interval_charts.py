@@ -7,6 +7,7 @@ apart). A *share* is a proportion, which is shown in per cent. `room` is the ava
 returns the changes that fit the chart into it.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 
 import altair as alt
@@ -90,7 +91,12 @@ def intervals(
     has_one_metric_throughout = panel != "metric" and len(metrics) == 1
     x_title = label_for(metrics[0], declaration) if has_one_metric_throughout else None
     is_share = all(declaration.is_share(metric) for metric in metrics)
-    chart = _draw_points(rows, x_title, is_share, colours)
+    axis = alt.Axis(tickCount=4, **score_format(is_share))
+    share_panels = [label_for(metric, declaration) for metric in metrics if declaration.is_share(metric)]
+    if panel == "metric" and share_panels and not is_share:  # Only some of the panels are in per cent.
+        is_share_panel = f"indexof({json.dumps(share_panels)}, parent.panel) >= 0"
+        axis.labelExpr = f"{is_share_panel} ? format(datum.value, '~%') : datum.label"
+    chart = _draw_points(rows, x_title, axis, is_share, colours)
 
     # Panels of different metrics each get their own scale. Other panels share one, and only repeat its axis.
     independent = "scale" if panel == "metric" else "axis"
@@ -100,7 +106,7 @@ def intervals(
     return finish_chart(chart, _make_layout(row_labels, panels, rows["model"]), headings | SCORE_HEADINGS)
 
 
-def _draw_points(rows: pd.DataFrame, x_title: str | None, is_share: bool, colours: Colours) -> Chart:
+def _draw_points(rows: pd.DataFrame, x_title: str | None, x_axis: alt.Axis, is_share: bool, colours: Colours) -> Chart:
     """Draw one panel: a row for each value of the column `down`, with a point and an interval for each model."""
     colour, shape = encode_colour_and_shape("model", rows["model"], colours)
     channels = {
@@ -116,7 +122,7 @@ def _draw_points(rows: pd.DataFrame, x_title: str | None, is_share: bool, colour
     if has_intervals:
         low = alt.X("low:Q", title=x_title, scale=scale)
         layers.append(make_layer("", {"type": "rule", "strokeWidth": 1.6}, **channels, x=low, x2=alt.X2("high:Q")))
-    value = alt.X("value:Q", title=x_title, scale=scale, axis=alt.Axis(tickCount=4, **score_format(is_share)))
+    value = alt.X("value:Q", title=x_title, scale=scale, axis=x_axis)
     tooltips = [alt.Tooltip("model:N", title="Model"), *score_tooltips(is_share)]
     layers.append(make_layer("", SOLID_POINT | {"size": 45}, **channels, x=value, shape=shape, tooltip=tooltips))
     height = rows["down"].nunique() * (_ROW_PADDING + _HEIGHT_PER_MODEL * rows["model"].nunique())

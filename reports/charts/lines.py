@@ -141,7 +141,7 @@ def draw_lines(
     data = pd.concat([rows.loc[~rows["grey"], columns], grey_lines]).assign(share=is_share)
 
     y_title = label_for(metric, declaration)
-    y_scale = alt.Scale(zero=False)
+    y_scale = alt.Scale(zero=False, nice=False, padding=6)  # With no padding, the axis would hide the lowest line.
     y = alt.Y("value:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
     dash = encode_dashes(rows.sort_values("grey", kind="stable"), declaration, shows_dash_legend)
     colour, shape = encode_colour_and_shape("model", legend_models or rows["model"], colours, line_title)
