@@ -9,6 +9,7 @@ apart). `room` is the available width in pixels, and a `layout` returns the chan
 import altair as alt
 import pandas as pd
 
+from probestore.common.errors import join_names
 from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.layout import (
     AXIS_WIDTH,
@@ -24,6 +25,7 @@ from probestore.reports.charts.style import GREY, Chart, Colours, finish_chart, 
 from probestore.reports.labels import declaration_of
 
 _DEPTH_TITLE = "Relative depth"
+_MAX_NAMED_LANGUAGES = 8
 
 
 def layer_curves(
@@ -108,7 +110,10 @@ def mean_curves(
     declaration = declaration or declaration_of(results)
     rows = prepare_line_rows(results, metric, declaration)
     chart = _draw_curves(_average(rows, "panel", [], declaration), metric, relative, colours, declaration)
-    if _select_shared_by_all_models(rows, "panel", []).empty:
+    languages = _select_shared_by_all_models(rows, "panel", [])["panel"].unique()
+    if len(languages):
+        chart.title = f"Mean over {join_names(languages, _MAX_NAMED_LANGUAGES)}"
+    else:
         chart.title = "The models share no language, so each has the mean of its own"
     legend_labels = [*rows["model"].unique(), *rows["measure"].unique()]
 

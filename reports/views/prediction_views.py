@@ -28,10 +28,7 @@ from probestore.store.records import Items, StoredResult, has_target_words
 from probestore.store.repository import Repository
 
 # How a caption names the charts, and the table of errors, for each kind of task.
-_CLASSIFICATION_CAPTION = (
-    "the confusion matrix (items, as a mean over seeds), F1 for each label",
-    "a sample of errors",
-)
+_CLASSIFICATION_CAPTION = ("the confusion matrix, F1 for each label", "a sample of errors")
 _LABEL_SETS_CAPTION = ("F1 for each label", "a sample of errors")
 _REGRESSION_CAPTION = ("one seed's predictions against the true numbers", "the largest errors")
 
@@ -44,6 +41,7 @@ def predictions_blocks(view: Predictions, inputs: ViewInputs) -> Iterator[Block]
     word_reader = _ScoredWordReader(inputs.repository)
     panels = []
     captions = []
+    seeds_note = ""
     for options, rows, fits in _find_best_fits(inputs, inputs.repository):
         is_regression = (rows["metric"] == R2.name).any()  # Every regression has that score.
         if is_regression:
@@ -55,6 +53,8 @@ def predictions_blocks(view: Predictions, inputs: ViewInputs) -> Iterator[Block]
             panels.append(_make_label_panel(inputs, options, rows))
         else:
             charts_caption, errors_caption = _CLASSIFICATION_CAPTION
+            if len(fits) > 1:
+                seeds_note = " A count is a mean over seeds."
             confusion = partial(confusion_from_counts, read_confusion(fits, "test"), len(fits))
             panels.append(Panel(options, confusion, source_rows=rows, file_suffix="confusion"))
             panels.append(_make_label_panel(inputs, options, rows))
@@ -62,11 +62,11 @@ def predictions_blocks(view: Predictions, inputs: ViewInputs) -> Iterator[Block]
         if inputs.shows_text:
             captions.append(f"{charts_caption}, and {errors_caption}")
             table = _sample_errors(fits[0], word_reader)
-            caption = "Some of the first seed's errors on test."
+            caption = "Some of the first seed's errors on test." if len(fits) > 1 else "Some errors on test."
             panels.append(Panel(options, table=table, source_rows=rows, caption=caption))
         else:
             captions.append(charts_caption)
-    yield Block("Inside the best layer", f"On test: {'; or '.join(dict.fromkeys(captions))}.", panels)
+    yield Block("Inside the best layer", f"On test: {'; or '.join(dict.fromkeys(captions))}.{seeds_note}", panels)
 
 
 @build_blocks.register

@@ -62,11 +62,32 @@ def layer_curves_blocks(view: LayerCurves, inputs: ViewInputs) -> Iterator[Block
     if view.mean and panel_dimension and panel_dimension.name == "language":
         title = f"{view.title}, for each language"
         if varying_columns(inputs.results, ["language"]):
-            caption = f"The mean over the languages that every model has, at the layers that have them all.{bands}"
+            caption = _describe_mean(inputs) + bands
             panels = _make_curve_panels(inputs, charts.mean_curves, metrics)
             yield Block(f"{view.title}, averaged over languages", caption, panels)
-    caption = inputs.fill_caption(view.caption) + bands
-    yield Block(title, caption, _make_curve_panels(inputs, charts.layer_curves, metrics))
+    caption = inputs.fill_caption(view.caption)
+    if view.caption == LayerCurves.caption and not varying_columns(inputs.results, ["model"]):
+        caption = ""  # The default speaks of several models.
+    yield Block(title, (caption + bands).strip(), _make_curve_panels(inputs, charts.layer_curves, metrics))
+
+
+def _describe_mean(inputs: ViewInputs) -> str:
+    """Return the caption of the mean curves. It speaks of what is left out only if something is."""
+    scored = inputs.results.filter([*inputs.declaration.variants, "model", "language", "layer"]).drop_duplicates()
+    lacks_language = False
+    lacks_layer = False
+    for _, rows in inputs.split_by_variant(scored):
+        languages_by_model = rows.groupby("model")["language"].nunique()
+        languages_by_layer = rows.groupby(["model", "layer"])["language"].nunique()
+        lacks_language |= bool((languages_by_model < rows["language"].nunique()).any())
+        lacks_layer |= bool(languages_by_layer.lt(languages_by_model, level="model").any())
+
+    caption = "Each language counts alike."
+    if lacks_language:
+        caption += " One that some model lacks is left out."
+    if lacks_layer:
+        caption += " A layer is drawn only if all the languages have it."
+    return caption
 
 
 def describe_bands(rows: pd.DataFrame) -> str:

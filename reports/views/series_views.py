@@ -80,7 +80,8 @@ def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
     menu_columns = [place.name for place in declaration.places if place.name not in panel_columns and not place.beside]
 
     curves = _make_curve_panels(inputs, best, panel_columns, menu_columns)
-    yield Block("By training step", f"A curve for each series{_describe_layer(best)}.{describe_bands(best)}", curves)
+    subject = "A curve for each series" if varying_columns(best, ["series"]) else "Scores"
+    yield Block("By training step", f"{subject}{_describe_layer(best)}.{describe_bands(best)}", curves)
     if varying_columns(inputs.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
         heat_maps = _make_heat_map_panels(inputs, panel_columns + menu_columns)
         yield Block("Step by layer", "Each layer's score at each step.", heat_maps)

@@ -20,11 +20,13 @@ from probestore.reports.views.view_inputs import ViewInputs, metrics_present_in
 def build_size_blocks(inputs: ViewInputs) -> Iterator[Block]:
     """Yield the curves for each model, those for each language, and a table. `inputs.best` has every size of train."""
     best = inputs.best
-    caption = "Each size is taken at its own best layer. Bands are 95% intervals, which "
-    if (best["seeds"] == 1).any():
-        caption += "do not cover the choice of sample with one seed."
-    else:
-        caption += "cover the samples too."
+    caption = "Each size is taken at its own best layer."
+    if best["low"].notna().any():
+        caption += " Bands are 95% intervals, which "
+        if (best["seeds"] == 1).any():
+            caption += "do not cover the choice of sample with one seed."
+        else:
+            caption += "cover the samples too."
     yield Block("By size of train", caption, _make_curve_panels(inputs, by_language=False))
     if varying_columns(best, ["language"]):
         caption = f"Sentences differ in length between languages. {caption}"
