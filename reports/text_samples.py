@@ -16,6 +16,7 @@ from probestore.store.records import SECOND_TEXT, TEXT_AFTER, TEXT_BEFORE, has_t
 _SAMPLE_SIZE = 8
 _CONTEXT_WORDS = 8  # On each side of a word.
 _MAX_CHARACTERS = 240
+_UNIDENTIFIED = "(unidentified)"  # Shown for generated text whose language could not be told.
 
 # For the sentences whose trees are drawn.
 _TREE_COUNT = 3
@@ -150,6 +151,7 @@ def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
     sample = with_display_names(_sample_rows(continuations[continuations["sample"] == 0]))
     table = sample.assign(
         continuation=_shorten_all(sample["text"]),
+        identified=sample["identified"].replace("", _UNIDENTIFIED),
         mixed=sample["mixed"].map(_yes_or_no),
         repetitive=sample["repetitive"].map(_yes_or_no),
     )
@@ -162,6 +164,7 @@ def steered_text_table(continuations: pd.DataFrame) -> pd.DataFrame:
     table = sample.assign(
         steered=_shorten_all(sample["text"]),
         unsteered=_shorten_all(sample["unsteered"]),
+        identified=sample["identified"].replace("", _UNIDENTIFIED),
         repetitive=sample["repetitive"].map(_yes_or_no),
     )
     return table[["prompt", "steered", "identified", "repetitive", "unsteered"]].rename(columns=label_for)
