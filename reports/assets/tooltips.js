@@ -75,8 +75,8 @@ function describeCurves(container, event, csvHeadings) {
   // The main metric's curves, which have bands, come first, and higher scores come before lower ones.
   curves.sort((one, other) => other.band - one.band || other.value - one.value);
   // A grey line is a level rule with no x, or else a curve with no points.
-  const strokes = [...pointGroup.parentNode.querySelectorAll(":is(.mark-rule, .mark-line).role-mark")];
-  const strokeData = strokes.flatMap((group) => group.__data__.items.map((item) => item.datum));
+  const strokes = findMarks(pointGroup.parentNode, ":is(.mark-rule, .mark-line).role-mark > *");
+  const strokeData = distinct(strokes.flatMap(({ node }) => node.__data__.mark.items.map((item) => item.datum)));
   const greyLines = strokeData.filter((datum) => datum.grey && (datum.x ?? nearest.x) === nearest.x);
   const lines = [...curves, ...greyLines];
 
