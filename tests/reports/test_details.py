@@ -1,15 +1,20 @@
 """Single charts and warnings, from small tables."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from made import real
+from made import plant_layers, real, value
 
-from probestore import api
+from probestore import api, open_store
 from probestore.analysis.supervised.fit_warnings import NO_BETTER
 from probestore.declarations import score_warnings
-from probestore.reports import charts, warning_groups
+from probestore.declarations.views import LayerCurves
+from probestore.reports import charts, text_samples, warning_groups
+from probestore.reports.labels import declaration_of
+from probestore.reports.probe_scores import with_probe_scores
+from probestore.reports.views import ViewInputs, build_blocks
 
 
 def rows_of(chart):
@@ -69,6 +74,76 @@ def test_a_score_is_rounded_once_and_a_rare_label_does_not_set_the_scale(tmp_pat
     assert {"0.34", "9.00"} <= set(re.findall(r">([\d.]+)</text>", (tmp_path / "map.svg").read_text()))
 
 
+def layer_scores(metrics, task="pos"):
+    rows = pd.DataFrame([(metric, layer) for metric in metrics for layer in (0, 1)], columns=["metric", "layer"])
+    return rows.assign(task=task, model="m", language="swa", value=0.5, low=None, high=None)
+
+
+def test_a_baseline_has_one_dash_whatever_stands_beside_it():
+    def dashes(*baselines):
+        chart = charts.layer_curves(layer_scores(["accuracy", *baselines]), "accuracy").to_dict()
+        scale = chart["spec"]["layer"][-2]["encoding"]["strokeDash"]["scale"]
+        return dict(zip(scale["domain"], map(tuple, scale["range"]), strict=True))
+
+    baselines = [f"{name}_accuracy" for name in ("control", "untrained", "bilstm", "lookup", "majority")]
+    together = dashes(*baselines)
+    assert len(set(together.values())) == 6
+    for baseline in baselines[1:]:
+        assert dashes(baseline).items() < together.items()
+
+
+def test_no_effect_is_white_at_any_step_and_each_square_has_its_number(tmp_path):
+    rows = pd.DataFrame({"step": [0, 0, 9, 9], "layer": [0, 1, 0, 1], "value": [0.0, -0.25, -0.5, -0.125]})
+    charts.step_map(rows.assign(task="erasure", metric="effect"), "effect").save(tmp_path / "map.svg")
+    svg = (tmp_path / "map.svg").read_text()
+    fills = re.findall(r'"rect mark"[^>]* fill="rgb\((\d+), \d+, (\d+)\)"', svg)
+    (red, blue), *negative = [(int(red), int(blue)) for red, blue in fills]
+    assert min(red, blue) > 240
+    assert [red > blue for red, blue in negative] == [True] * 3
+    assert re.findall(r'"text mark"[^>]* opacity="1">([^<]*)', svg) == ["0.00", "−0.25", "−0.50", "−0.13"]
+
+
+def test_best_layers_are_told_from_those_analysed():
+    rows = pd.DataFrame(
+        [(name, layer) for name in ("swa", "xho") for layer in range(13)], columns=["language", "layer"]
+    )
+    rows = rows.assign(task="pos", model="m", metric="accuracy")
+    inputs = ViewInputs(declaration_of(rows), rows, rows, rows, {}.get)
+    assert inputs.describe_rows(rows).endswith("· layers 0–12")
+    assert inputs.describe_rows(rows.iloc[[4, 13 + 6]]).endswith("· best layers 4, 6 (of 0–12)")
+    assert inputs.describe_rows(rows.iloc[[12, 13 + 12]]).endswith("· layer 12 (of 0–12)")
+
+
+def test_the_mean_s_caption_speaks_only_of_what_was_left_out():
+    def caption(rows):
+        inputs = ViewInputs(declaration_of(rows), rows, rows, rows, {}.get)
+        return next(build_blocks(LayerCurves(), inputs)).caption
+
+    swahili = layer_scores(["accuracy"])
+    both = pd.concat([swahili, swahili.assign(language="xho")], ignore_index=True)
+    assert caption(both) == "Each language counts alike."
+    assert "A layer is drawn only if" in caption(both.iloc[:-1])
+    assert "some model lacks" in caption(pd.concat([both, swahili.assign(model="other")], ignore_index=True))
+
+
+def test_a_model_with_no_probe_does_not_hide_the_others():
+    plant_layers(Path("features"), [1, 0.5], "probed", train=100)
+    api.analyse(tasks="pos", seeds=1, workers=0, probe="ridge")
+    store = open_store("features")
+    erased = pd.DataFrame({"model": ["probed", "unprobed"]}).assign(task="erasure", of="pos", corpus="made")
+    erased = erased.assign(language="swa", layer=1, split="test", metric="effect", value=0.1, low=0, high=0.2, n=9)
+    rows, _ = with_probe_scores(store, erased, declaration_of(erased))
+    (added,) = rows.query("metric != 'effect'").itertuples()
+    assert (added.model, added.value) == ("probed", value(store.results("pos", layer=1, split="test"), "selectivity"))
+
+
+def test_a_continuation_in_no_known_language_says_so():
+    rows = pd.DataFrame({"identified": ["swh", ""]}).assign(prompt="a", text="b", unsteered="c")
+    rows = rows.assign(sample=0, mixed=False, repetitive=False)
+    for table in (text_samples.continuations_table(rows), text_samples.steered_text_table(rows)):
+        assert table["Identified as"].tolist() == ["Swahili", "(unidentified)"]
+
+
 @pytest.mark.slow
 def test_maps_share_a_scale_with_white_in_its_key_and_every_family_with_branches_has_a_tree(tmp_path):
     real("glottolog-cldf")
@@ -79,4 +154,7 @@ def test_maps_share_a_scale_with_white_in_its_key_and_every_family_with_branches
         keys.append(re.findall(r"legend titled 'Languages covered'[^\"]*", svg))
         assert ">None covered<" in svg
     assert keys[0] == keys[1] != []
+    world = (tmp_path / "maps/figures/coverage-maps-afrolm-world-count.svg").read_text()
+    reasons = {country: reason for reason, country in re.findall(r'"unshaded: ([^;]*); Country: ([^;]*);', world)}
+    assert (reasons["Siachen Glacier"], reasons["Japan"]) == ("No data", "None covered")
     assert ">Swahili<" in (tmp_path / "maps/figures/coverage-family-tree-xlm-r-base-atlantic-congo.svg").read_text()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -37,10 +38,27 @@ def test_users_files_and_edits_stay(caplog):
 
 
 @pytest.mark.slow
-def test_exports_stay_while_they_are_current():
+def test_a_figure_is_exported_by_its_number_and_exports_stay_while_they_are_current():
+    page = api.report(figures="2.1").read_text("utf-8")
+    name_by_number = {number: name for name, number in re.findall(r'<figure id="(.*)">\s*.*?<span>(.*?)<', page)}
+    first = stamps(OUT, "figures/*")
+    assert {(path.name.startswith(name_by_number["2.1"]), path.suffix) for path in first} == {(True, ".pdf")}
+
+    before = stamps(OUT)
+    for number, problem in (("9.9", "no figure '9.9'"), ("2.3", "2.3 is a table")):
+        with pytest.raises(ProbestoreError, match=rf"{problem}.* 2\.1, 2\.2, 2\.4"):
+            api.report(figures=["2.1", number])
+    assert stamps(OUT) == before
+
+    api.report(figures="2.2, 2.4", exports="svg")
+    chosen = {path.name for path in OUT.glob("figures/*.svg")}
     api.report(exports="svg")
+    everything = {path.name for path in OUT.glob("figures/*.svg")}
+    assert chosen == {name for name in everything if name.startswith((name_by_number["2.2"], name_by_number["2.4"]))}
+    assert chosen < everything
+    assert stamps(OUT, "figures/*.pdf") == first
+
     figures = stamps(OUT, "figures/*")
-    api.report()
     api.report(text=False)
     api.analyse(tasks="mdl", seeds=1, workers=0, probe={"max_epochs": 2})
     api.report()

@@ -1,6 +1,7 @@
 """The page and its exports, for five models with long hub ids."""
 
 import io
+import json
 import re
 import shutil
 import struct
@@ -12,11 +13,22 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from browsing import as_printed, choose, clipped, on_a_phone, ready, saved, tooltip_over, unfold
+from browsing import (
+    as_printed,
+    choose,
+    clipped,
+    on_a_phone,
+    ready,
+    saved,
+    tooltip_after_tap,
+    tooltip_over,
+    touch_screen,
+    unfold,
+)
 from made import invoke, plant, words_table, write
 from written_tables import assert_tables_compile, read_latex, read_text
 
-from probestore import ProbestoreError, api
+from probestore import ProbestoreError, api, open_store
 
 pytestmark = pytest.mark.slow
 
@@ -82,10 +94,14 @@ def test_a_view_survives_a_reload_and_can_be_shared(report, browse):
     chosen, view = figure.inner_text(), f"#{page.url.partition('#')[2]}"
     assert page.url.startswith("file://")
     assert "second-laboratory/afro-encoder · Standard Arabic" in chosen != first
+    # Plain scrolling, back to the middle of an earlier figure, is remembered too.
+    curves = page.locator(f"#{CURVES}")
+    page.mouse.wheel(0, curves.bounding_box()["y"] + 150)
+    page.wait_for_url(f"**at={CURVES}*")
     page.reload()
     ready(page)
     assert figure.inner_text() == chosen
-    assert 0 <= round(figure.bounding_box()["y"]) < 400
+    assert curves.bounding_box()["y"] == pytest.approx(-150, abs=2)
     assert browse(report, view).locator("#pos-inside-the-best-layer").inner_text() == chosen
     stated = as_printed(page).locator("#pos-inside-the-best-layer .chosen")
     assert stated.is_visible()
@@ -108,6 +124,45 @@ def test_nothing_is_clipped_on_a_laptop_in_print_or_on_a_phone(report, crowd, br
         for row in scores.itertuples():
             assert f"{NAMES[row.model]}, Accuracy\t{100 * row.value:.1f}%" in shown
         assert "Naija" in tooltip_over(page.locator(".answer .mark-rect > path").nth(1))
+
+
+def test_a_tap_shows_a_tile_s_score_and_a_square_s_count(report, crowd, browser):
+    with touch_screen(browser, report) as page:
+        assert "Naija" in tooltip_after_tap(page.locator(".answer .mark-rect > path").nth(1))
+        page.locator("h1").tap()
+        assert page.locator("#tooltip").is_hidden()
+
+        figure = page.locator("#pos-inside-the-best-layer")
+        choose(figure, "Model", "XLM-R-base")
+        choose(figure, "Language", "Swahili")
+        lines = tooltip_after_tap(figure.locator(".mark-rect.role-mark > path").first).splitlines()
+    shown = dict(line.split("\t") for line in lines)
+    words = open_store(crowd).predictions("pos", model="xlm-r", language="swa", split="test")
+    in_square = (words["gold"] == shown["True label"]) & (words["predicted"] == shown["Predicted label"])
+    assert int(shown["Items"]) == in_square.sum() > 0
+
+
+def test_a_page_sent_alone_prints_whole_at_once_and_saves_its_tables(report, browser):
+    alone = Path(shutil.copy(report, "index.html")).resolve()
+    with browser.new_page() as page:
+        # With no timers, the page gets no further than its first figure, however fast the machine is.
+        page.add_init_script("window.setTimeout = () => {}")
+        page.goto(alone.as_uri())
+        unfold(page)
+        assert page.locator(".chart").count() == 1
+        assert page.locator(".undrawn:visible").count() > 5
+        count_printed = (
+            "window.printed = [...document.querySelectorAll('figure:has(.role-mark > *)')].map((own) => own.id)"
+        )
+        page.evaluate(f"addEventListener('beforeprint', () => {{ {count_printed} }})")
+        page.pdf(page_ranges="1")
+        blocks = json.loads(page.locator("#report-data").text_content())["blocks"]
+        assert page.evaluate("printed") == [name for name, panels in blocks.items() if "spec" in panels[0]]
+        assert page.locator(".undrawn:visible").count() == 0
+
+        table = page.locator("#pos-at-the-best-layer")
+        for button, suffix in (("CSV", "csv"), ("LaTeX", "tex")):
+            assert saved(table, button) == (report.parent / f"tables/pos-at-the-best-layer.{suffix}").read_bytes()
 
 
 def test_a_saved_figure_is_the_one_on_screen(report, crowd, browse):

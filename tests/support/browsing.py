@@ -75,15 +75,35 @@ def clipped(page):
     return page.evaluate(_CLIPPED)
 
 
+@contextmanager
+def touch_screen(browser, path):
+    """The page on a phone that has no mouse, with every section open."""
+    with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
+        page = phone.new_page()
+        page.goto(path.resolve().as_uri())
+        yield unfold(ready(page))
+
+
+def centre_in_view(mark):
+    """Scroll to a chart's mark, and give its centre in the window."""
+    mark.evaluate("node => node.scrollIntoView({block: 'center'})")
+    mark.page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    box = mark.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
 def tooltip_over(mark):
     """The text of the tooltip with the pointer on a chart's mark. It must be whole, and inside the window."""
-    page = mark.page
-    mark.evaluate("node => node.scrollIntoView({block: 'center'})")
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    box = mark.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=2)
-    assert page.evaluate(_TOOLTIP_FITS)
-    return page.locator("#tooltip").inner_text()
+    mark.page.mouse.move(*centre_in_view(mark), steps=2)
+    assert mark.page.evaluate(_TOOLTIP_FITS)
+    return mark.page.locator("#tooltip").inner_text()
+
+
+def tooltip_after_tap(mark):
+    """As `tooltip_over`, once a finger has touched the mark and left it."""
+    mark.page.touchscreen.tap(*centre_in_view(mark))
+    mark.page.wait_for_function(_TOOLTIP_FITS, timeout=5000)
+    return mark.page.locator("#tooltip").inner_text()
 
 
 def saved(figure, form):
