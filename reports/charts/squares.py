@@ -16,6 +16,7 @@ from probestore.reports.charts.style import BLUES, VERMILION, Chart, make_layer
 
 _MIN_SCALE_LENGTH = 0.1  # So that scores next to zero stay pale, even if there are no others.
 _DARK_SHADE = 0.55  # Above this share of the colour scale, a square's number is white.
+_NUMBER_GAP = 3
 # How tall a grid may grow to show its numbers. Shades do not tell the counts, so those may fill a printed page.
 _MAX_HEIGHT_FOR_SCORES = 400
 _MAX_HEIGHT_FOR_COUNTS = 720
@@ -71,34 +72,41 @@ class Numbers:
         The room that the widest number needs.
     max_grid_height
         How tall the grid may grow so that the numbers fit.
+    each_width
+        A Vega expression for the room that one number needs. With it, only those that are too wide are turned.
     """
 
     condition: str
     text: alt.Text
     width: int
     max_grid_height: int
+    each_width: str = ""
 
     @classmethod
     def of_scores(cls, scores: pd.Series, is_share: bool) -> "Numbers":
         """Show each square's score."""
         number_format = _choose_format(is_share)
-        texts = [format(score, number_format) for score in scores.dropna()]
+        texts = [format(score, number_format).replace("-", "−") for score in scores.dropna()]
+        width = max_text_width(texts) + _NUMBER_GAP
         text = alt.Text("value:Q", format=number_format)
-        return cls("isValid(datum.value)", text, max_text_width(texts) + 1, _MAX_HEIGHT_FOR_SCORES)
+        return cls("isValid(datum.value)", text, width, _MAX_HEIGHT_FOR_SCORES)
 
     @classmethod
     def of_counts(cls, counts: pd.Series) -> "Numbers":
         """Show the column `count`, except where it rounds to zero."""
-        width = max_text_width([f"{counts.max():.0f}"]) + 1
-        return cls("datum.count >= 0.5", alt.Text("count:Q", format="d"), width, _MAX_HEIGHT_FOR_COUNTS)
+        digit_width = max_text_width(["0"])
+        width = digit_width * len(f"{counts.max():.0f}")
+        each_width = f"{digit_width} * length(format(datum.count, 'd'))"
+        return cls("datum.count >= 0.5", alt.Text("count:Q", format="d"), width, _MAX_HEIGHT_FOR_COUNTS, each_width)
 
     def draw(self, position: Mapping[str, Any], shades: Shades) -> Chart:
         """Draw the numbers at the squares' `position`. They are hidden if they fit neither way."""
         fits_level = f"bandwidth('x') >= {self.width} && bandwidth('y') >= {FONT_SIZE}"
         fits_turned = f"bandwidth('y') >= {self.width} && bandwidth('x') >= {FONT_SIZE}"
+        stays_level = f"bandwidth('x') >= {self.each_width or self.width}"
         mark = {
             "type": "text",
-            "angle": {"expr": f"{fits_level} ? 0 : 270"},
+            "angle": {"expr": f"{stays_level} ? 0 : 270"},
             "opacity": {"expr": f"{fits_level} || {fits_turned} ? 1 : 0"},
         }
         dark_above = shades.start + _DARK_SHADE * (shades.end - shades.start)
@@ -110,7 +118,7 @@ class Numbers:
         if square_width >= self.width:
             needed_height = FONT_SIZE + 1
         elif square_width >= FONT_SIZE:
-            needed_height = self.width + 4
+            needed_height = self.width + _NUMBER_GAP
         else:
             needed_height = 0
         if needed_height * row_count > self.max_grid_height:
