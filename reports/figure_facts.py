@@ -107,10 +107,10 @@ def _describe_layers(rows: pd.DataFrame, layers: list[Any], analysed: pd.DataFra
     if analysed is None:
         return phrase
 
-    # A curve is the results that differ only in their layer.
-    curve_keys = [name for name in analysed if name in rows and name != LAYER.name]
-    shown = rows[[*curve_keys, LAYER.name]].drop_duplicates()
-    if not curve_keys or shown.duplicated(curve_keys).any():  # These are whole curves, and not a layer of each.
+    # A curve is the results that differ only in their layer. Each size of train has its own best layer.
+    curve_keys = [name for name in analysed if name in rows and name not in (LAYER.name, TRAIN_SAMPLE.name)]
+    shown = rows.filter([*curve_keys, TRAIN_SAMPLE.name, LAYER.name]).drop_duplicates()
+    if not curve_keys or shown.drop(columns=LAYER.name).duplicated().any():  # They are curves, not a layer of each.
         return phrase
     candidates = analysed.merge(shown, on=curve_keys, suffixes=("", "_shown")).dropna(
         subset=[LAYER.name, "layer_shown"]
