@@ -76,7 +76,8 @@ def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.
     if corpus_words is not None:
         sentence_numbers = corpus_words["sentence"].to_numpy()
         texts = corpus_words["text"].array
-        table["context"] = [_show_in_context(sentence_numbers, texts, row) for row in sample["row"]]
+        items = sample[["row", "text"]].itertuples(index=False)
+        table["context"] = [_show_in_context(sentence_numbers, texts, row, text) for row, text in items]
     return table.rename(columns=label_for)
 
 
@@ -84,12 +85,15 @@ def _list_labels(label_set: str) -> str:
     return ", ".join(parse_label_set(label_set)) or "(none)"
 
 
-def _show_in_context(sentence_numbers: np.ndarray, texts: ExtensionArray, row: int) -> HighlightedText:
-    """Highlight the word at `row` among its neighbours in its sentence. Both arrays have an entry for each word."""
+def _show_in_context(sentence_numbers: np.ndarray, texts: ExtensionArray, row: int, text: str) -> HighlightedText:
+    """Highlight the word or mention `text`, which starts at `row`, in its sentence. The arrays have a row a word."""
     sentence = sentence_numbers[row]
     sentence_start, sentence_stop = np.searchsorted(sentence_numbers, [sentence, sentence + 1])
-    # The empty strings put a space on each side of the word.
-    return _highlight([*texts[sentence_start:row], ""], texts[row], ["", *texts[row + 1 : sentence_stop]])
+    stop = row + len(text.split(" "))
+    if " ".join(texts[row:stop]) != text:  # As for a single word that holds a space.
+        stop = row + 1
+    # The empty strings put a space on each side of the highlight.
+    return _highlight([*texts[sentence_start:row], ""], " ".join(texts[row:stop]), ["", *texts[stop:sentence_stop]])
 
 
 def _highlight(words_before: list[str], word: str, words_after: list[str]) -> HighlightedText:

@@ -15,7 +15,7 @@ _Pattern = tuple[float, ...]
 
 _SOLID: _Pattern = (1, 0)
 _CONSTANT_GUESS: _Pattern = (1.5, 2.5)
-_UNCHANGED_MODEL: _Pattern = (16, 2)
+_UNCHANGED_MODEL: _Pattern = (1, 1.2)
 # By the start of the baseline's name, as in `control_accuracy`. Those that share a chart differ the most.
 _PATTERN_BY_PREFIX: dict[str, _Pattern] = {
     "control": (7, 3),

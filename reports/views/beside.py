@@ -65,9 +65,9 @@ def _build_curves_block(view: BesideProbe, inputs: ViewInputs, store: Reader) ->
     if train_sizes_differ:
         caption += " Some of the probes were trained on another number of sentences."
     for task, models in models_without_probe.items():
-        caption += f" No probe is stored for {task} on {join_names(models)}."
+        caption += f" No probe is stored for {task} that matches these results of {join_names(models)}."
     if models_without_probe:
-        caption += " `probestore analyse` adds one, from extracted vectors."
+        caption += " “probestore analyse” adds one, from extracted vectors."
     return Block(view.title, caption, panels)
 
 

@@ -137,6 +137,16 @@ def test_a_model_with_no_probe_does_not_hide_the_others():
     assert (added.model, added.value) == ("probed", value(store.results("pos", layer=1, split="test"), "selectivity"))
 
 
+def test_a_whole_mention_is_highlighted():
+    words = pd.DataFrame({"sentence": 0, "text": ["in", "Dar es", "Kano", "Pillars", "won"]})
+    errors = pd.DataFrame({"row": [1, 2], "text": ["Dar es", "Kano Pillars"], "gold": "ORG", "predicted": "LOC"})
+    contexts = text_samples.errors_table(errors, words)["In its sentence"]
+    assert [(own.highlighted, own.after) for own in contexts] == [
+        ("Dar es", " Kano Pillars won"),
+        ("Kano Pillars", " won"),
+    ]
+
+
 def test_a_continuation_in_no_known_language_says_so():
     rows = pd.DataFrame({"identified": ["swh", ""]}).assign(prompt="a", text="b", unsteered="c")
     rows = rows.assign(sample=0, mixed=False, repetitive=False)
