@@ -123,7 +123,7 @@ def _draw_points(rows: pd.DataFrame, x_title: str | None, x_axis: alt.Axis, is_s
         low = alt.X("low:Q", title=x_title, scale=scale)
         layers.append(make_layer("", {"type": "rule", "strokeWidth": 1.6}, **channels, x=low, x2=alt.X2("high:Q")))
     value = alt.X("value:Q", title=x_title, scale=scale, axis=x_axis)
-    tooltips = [alt.Tooltip("model:N", title="Model"), *score_tooltips(is_share)]
+    tooltips = [alt.Tooltip("down:N", title="Row"), alt.Tooltip("model:N", title="Model"), *score_tooltips(is_share)]
     layers.append(make_layer("", SOLID_POINT | {"size": 45}, **channels, x=value, shape=shape, tooltip=tooltips))
     height = rows["down"].nunique() * (_ROW_PADDING + _HEIGHT_PER_MODEL * rows["model"].nunique())
     return stack_layers(*layers, data=inline_data(rows), height=height)

@@ -265,11 +265,12 @@ def _make_layout(
     def layout(room: int) -> Changes:
         square_width = min(max_width, max(room - left_margin, _MIN_GRID_WIDTH) / len(columns))
         angle = _choose_label_angle(columns, square_width, left_margin)
+        all_labels_fit = angle != 0 and square_width >= FONT_SIZE
         return {
             "width": round(square_width * len(columns)),
             "height": numbers.fit_grid_height(len(rows), square_width, min(square_width, max_height)),
             "config.axisX.labelAngle": angle,
-            "config.axisX.labelOverlap": False if angle == -45 else "greedy",
+            "config.axisX.labelOverlap": False if all_labels_fit else "greedy",
         }
 
     return layout

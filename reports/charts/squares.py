@@ -95,8 +95,8 @@ class Numbers:
     def of_counts(cls, counts: pd.Series) -> "Numbers":
         """Show the column `count`, except where it rounds to zero."""
         digit_width = max_text_width(["0"])
-        width = digit_width * len(f"{counts.max():.0f}")
-        each_width = f"{digit_width} * length(format(datum.count, 'd'))"
+        width = digit_width * len(f"{counts.max():.0f}") + _NUMBER_GAP
+        each_width = f"{digit_width} * length(format(datum.count, 'd')) + {_NUMBER_GAP}"
         return cls("datum.count >= 0.5", alt.Text("count:Q", format="d"), width, _MAX_HEIGHT_FOR_COUNTS, each_width)
 
     def draw(self, position: Mapping[str, Any], shades: Shades) -> Chart:
@@ -118,7 +118,7 @@ class Numbers:
         if square_width >= self.width:
             needed_height = FONT_SIZE + 1
         elif square_width >= FONT_SIZE:
-            needed_height = self.width + _NUMBER_GAP
+            needed_height = self.width + 1
         else:
             needed_height = 0
         if needed_height * row_count > self.max_grid_height:

@@ -78,9 +78,11 @@ def encode_colour_and_shape(
 
 
 def _choose_shapes(colours: Sequence[str]) -> list[str]:
-    """Choose a shape for each colour. If all are distinct colours of the palette, each gets its usual shape."""
-    if set(colours) <= set(PALETTE) and len(set(colours)) == len(colours):
-        return [_SHAPES[PALETTE.index(colour)] for colour in colours]
+    """Choose a shape for each colour. If all are distinct, each colour of the palette gets its usual shape."""
+    if len(set(colours)) == len(colours) <= len(_SHAPES):
+        usual_shapes = dict(zip(PALETTE, _SHAPES, strict=True))
+        spare_shapes = [shape for colour, shape in usual_shapes.items() if colour not in colours]
+        return [usual_shapes.get(colour) or spare_shapes.pop(0) for colour in colours]
     # Take the shapes in turn, and shift by one after each round, so that a repeated colour gets another shape.
     return [_SHAPES[(index + index // len(_SHAPES)) % len(_SHAPES)] for index in range(len(colours))]
 

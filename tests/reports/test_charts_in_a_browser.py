@@ -94,6 +94,7 @@ def test_a_tooltip_gives_each_model_s_own_chance_at_that_layer(page):
 def test_a_matrix_of_seventeen_labels_has_its_counts_inside_its_squares(page):
     numbers = page.locator("#made-matrix .mark-text.role-mark > text[opacity='1']")
     assert sorted(map(int, numbers.all_text_contents())) == COUNTS
+    assert page.locator("#made-matrix .role-axis-label > text[opacity='1']").count() == 2 * len(COUNTS)
     number = numbers.first.bounding_box()
     square = page.locator("#made-matrix .mark-rect.role-mark > path").first.bounding_box()
     assert number["width"] <= square["width"]
