@@ -39,8 +39,7 @@ class Metric:
     baselines
         The names of the metrics to draw beside this one's curves.
     model_free
-        Whether the score needs no model, like a majority baseline. It is then the same at every layer, and is drawn
-        as a level grey line.
+        Whether the score needs no model, like a majority baseline. It is drawn as a grey line.
     terms
         The names of the metrics that this one compares: for selectivity, the probe's accuracy and its baseline's. The
         report's findings test the first of them against the next one that the results have.

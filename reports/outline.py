@@ -23,7 +23,6 @@ from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import CautionKind
 from probestore.reports.content import Block, Report, Section, assign_names
-from probestore.reports.figure_facts import describe_rows
 from probestore.reports.findings import heading
 from probestore.reports.findings.leaderboards import CompareModels, build_leaderboards
 from probestore.reports.findings.section import AnalysisFindings, all_tests, build_findings_section
@@ -145,7 +144,7 @@ def _add_facts(block: Block, inputs: ViewInputs) -> Block:
     for panel in block.panels:
         rows = inputs.best if panel.source_rows is None else panel.source_rows
         if id(rows) not in facts_by_rows:
-            facts_by_rows[id(rows)] = describe_rows(rows, inputs.declaration)
+            facts_by_rows[id(rows)] = inputs.describe_rows(rows)
         panels.append(replace(panel, facts=facts_by_rows[id(rows)]))
     return replace(block, panels=panels)
 

@@ -35,7 +35,7 @@ _SELECTIVITY = (
 _ACCURACY = "Accuracy is the share of the labels that a probe on one layer gets right."
 _BILSTM = "What lies above the untrained BiLSTM is what the model adds to a random encoding of the same words."
 _GAIN = (
-    "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
+    "Gain is a probe's score minus that of the same probe on the model's untrained twin, so it is what training added. "
     "Read both terms: a weak probe on the twin would inflate it."
 )
 _SINGLE_TEXTS = (

@@ -164,7 +164,7 @@ def beside_probe(
     probe_rows = prepare_line_rows(probe_results, probe_metric, probing)
     models = list(dict.fromkeys([*analysis_rows["model"], *probe_rows["model"]]))
     last_layer = int(max(analysis_rows["layer"].max(), probe_rows["layer"].max(), 1))
-    x = _encode_layer(alt.Scale(nice=False, domain=[0, last_layer]))
+    x = encode_layer(alt.Scale(nice=False, domain=[0, last_layer]))
 
     def draw_panel(rows: pd.DataFrame, drawn_metric: str, its_declaration: Declaration, language: str) -> Chart:
         """Draw one language of `rows`. Only the last language has a legend for the dashes."""
@@ -259,11 +259,11 @@ def _draw_curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colou
         x = alt.X("x:Q", title=_DEPTH_TITLE, axis=alt.Axis(format="%", tickCount=5), scale=scale)
     else:
         positions = rows["layer"]
-        x = _encode_layer(scale)
+        x = encode_layer(scale)
     return draw_lines(rows.assign(x=positions), x, metric, colours, declaration)
 
 
-def _encode_layer(scale: alt.Scale) -> alt.X:
+def encode_layer(scale: alt.Scale) -> alt.X:
     """Encode the column `x` as an axis of whole layers."""
     # With few layers, Vega puts ticks between them in spite of `tickMinStep`, so blank the labels of those ticks.
     axis = alt.Axis(format="d", tickMinStep=1, tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label")

@@ -35,6 +35,7 @@ from probestore.reports.charts.style import (
 from probestore.reports.labels import append_varying_values, label_for, with_display_names
 
 _DECIMALS_IN_A_TIE = 9  # Means of equal scores can differ by floating-point error.
+_RING = {"type": "point", "size": 100, "color": "black", "strokeWidth": 1.2, "opacity": 1}
 _MIN_PANEL_HEIGHT = 105
 _MAX_PANEL_HEIGHT = 210
 _PANEL_ASPECT = 0.85  # The height as a multiple of the width.
@@ -112,13 +113,15 @@ def draw_lines(
     x_title: str = "Layer",
     legend_models: Sequence[str] = (),
     shows_dash_legend: bool = True,
+    shows_model_legend: bool = True,
+    point_area: int = 30,
 ) -> Chart:
     """Draw the curves, bands and baselines of one panel. `finish_in_panels` can repeat the chart for each panel.
 
     Parameters
     ----------
     rows
-        Rows from `prepare_line_rows`, with a column `x`.
+        Rows from `prepare_line_rows`, with a column `x`. Those that are true in any column `ringed` get a ring.
     x
         The encoding of that column.
     metric
@@ -129,6 +132,10 @@ def draw_lines(
         The models of all the charts that share a legend with this one. By default, those in `rows`.
     shows_dash_legend
         Whether to add a legend for the dashes, if there is more than one kind of line.
+    shows_model_legend
+        Whether to add a legend for the colours.
+    point_area
+        The size of the main metric's points, in square pixels.
     """
     is_share = declaration.is_share(metric)
     panel_columns = ["panel"] if "panel" in rows else []
@@ -138,6 +145,8 @@ def draw_lines(
     rows = rows.assign(alone=(points_in_line == 1) & rows["band"] & rows["low"].notna())
     grey_lines = _merge_grey_lines(rows, panel_columns)
     columns = [*panel_columns, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
+    if "ringed" in rows:
+        columns.append("ringed")
     data = pd.concat([rows.loc[~rows["grey"], columns], grey_lines]).assign(share=is_share)
 
     y_title = label_for(metric, declaration)
@@ -145,6 +154,9 @@ def draw_lines(
     y = alt.Y("value:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
     dash = encode_dashes(rows.sort_values("grey", kind="stable"), declaration, shows_dash_legend)
     colour, shape = encode_colour_and_shape("model", legend_models or rows["model"], colours, line_title)
+    if not shows_model_legend:
+        colour["legend"] = None
+        shape["legend"] = None
     interval = {"x": x, "y": alt.Y("low:Q", title=y_title, scale=y_scale), "y2": alt.Y2("high:Q"), "color": colour}
 
     # Add only the chart layers that have data, since Vega complains of an empty one.
@@ -164,11 +176,13 @@ def draw_lines(
         layers.append(make_layer("datum.grey && isValid(datum.x)", {"type": "line", **grey_line}, **channels))
     curve = {"type": "line", "strokeWidth": 1.4}
     layers.append(make_layer("!datum.grey", curve, x=x, y=y, color=colour, strokeDash=dash))
-    size = {"condition": {"test": "datum.band", "value": 30}, "value": 14}
+    size = {"condition": {"test": "datum.band", "value": point_area}, "value": 14}
     tooltips = _list_tooltips(is_share, line_title, x_title)
     layers.append(
         make_layer("!datum.grey", SOLID_POINT, x=x, y=y, color=colour, shape=shape, size=size, tooltip=tooltips)
     )
+    if "ringed" in rows and rows["ringed"].any():
+        layers.append(make_layer("datum.ringed", _RING, x=x, y=y))
     return stack_layers(*layers, data=inline_data(data))
 
 

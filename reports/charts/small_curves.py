@@ -9,7 +9,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.curves import _encode_layer as encode_layer
+from probestore.reports.charts.curves import encode_layer
 from probestore.reports.charts.layout import (
     AXIS_WIDTH,
     FONT_SIZE,
@@ -20,15 +20,14 @@ from probestore.reports.charts.layout import (
     max_text_width,
 )
 from probestore.reports.charts.lines import draw_lines, line_headings, prepare_line_rows
-from probestore.reports.charts.steps import _STEP_TITLE as STEP_TITLE
-from probestore.reports.charts.steps import _encode_steps as encode_steps
-from probestore.reports.charts.style import Chart, Colours, facet_by_panel, finish_chart, make_layer
+from probestore.reports.charts.steps import STEP_TITLE, encode_steps
+from probestore.reports.charts.style import Chart, Colours, facet_by_panel, finish_chart
 
 MOST_PANELS = 6
 MOST_LINES = 6
 _PANEL_HEIGHT = 84
 _LEGEND_SYMBOL_WIDTH = 38
-_POINT_AREA = 14
+_POINT_AREA = 14  # The usual points would hide one another here.
 _RING_ROOM = 7  # Inside each edge of a panel.
 _MIN_PANEL_WIDTH = 90
 _MAX_PANEL_WIDTH = 230
@@ -57,13 +56,10 @@ def draw_small_curves(
         rows = rows.assign(x=rows["layer"])
         x = encode_layer(alt.Scale(nice=False))
         titles = ("Model", "Layer")
-    chart = draw_lines(rows, x, metric, colours, declaration, *titles)
-    chart.layer[-1].encoding.size = alt.value(_POINT_AREA)  # The usual points would hide one another here.
-    if "ringed" in rows:
-        _add_rings(chart, rows[rows["ringed"].isin([True])], x)
-
-    if headings:  # They give a lone model's scores, and it needs no legend.
-        _hide_models_legend(chart)
+    # Headings give a lone model's scores, and it needs no legend.
+    chart = draw_lines(
+        rows, x, metric, colours, declaration, *titles, shows_model_legend=not headings, point_area=_POINT_AREA
+    )
 
     panels = list(rows["panel"].unique())
     models = list(rows["model"].unique())
@@ -89,20 +85,3 @@ def draw_small_curves(
 
 def _fits_in_one_row(room: int, labels: Sequence[str]) -> bool:
     return sum(max_text_width([label], 1.15 * FONT_SIZE) + _LEGEND_SYMBOL_WIDTH for label in labels) < room
-
-
-def _add_rings(chart: Chart, ringed: pd.DataFrame, x: alt.X) -> None:
-    """Add a ring around each of these rows' points, in a chart from `draw_lines`."""
-    keys = set(zip(ringed["panel"], ringed["model"], ringed["x"], strict=True))
-    for point in chart.data["values"]:
-        # `band` is true in the rows of the main metric, as opposed to its baselines.
-        point["ringed"] = bool(point["band"]) and (point["panel"], point["model"], point["x"]) in keys
-    ring = {"type": "point", "size": 100, "color": "black", "strokeWidth": 1.2, "opacity": 1}
-    chart.layer.append(make_layer("datum.ringed", ring, x=x, y=alt.Y("value:Q")))
-
-
-def _hide_models_legend(chart: Chart) -> None:
-    for layer in chart.layer:
-        for channel in (layer.encoding.color, layer.encoding.shape):
-            if channel is not alt.Undefined:
-                channel["legend"] = None

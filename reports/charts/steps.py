@@ -31,7 +31,7 @@ from probestore.reports.charts.style import (
 )
 from probestore.reports.labels import declaration_of, label_for
 
-_STEP_TITLE = "Training step"
+STEP_TITLE = "Training step"
 # For the heat map, in pixels.
 _MAX_SQUARE_WIDTH = 40
 _MAX_SQUARE_HEIGHT = 18
@@ -69,12 +69,12 @@ def step_curves(
     # `draw_lines` draws a curve for each value of `model`, so the series goes there.
     rows = rows.assign(model=rows["series"], x=rows["step"])
     require_one_score_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
-    x = _encode_steps(sorted(set(rows["step"])))
-    chart = draw_lines(rows, x, metric, colours, declaration, "Series", _STEP_TITLE)
-    return finish_in_panels(chart, rows, line_headings(declaration, "Series", _STEP_TITLE))
+    x = encode_steps(sorted(set(rows["step"])))
+    chart = draw_lines(rows, x, metric, colours, declaration, "Series", STEP_TITLE)
+    return finish_in_panels(chart, rows, line_headings(declaration, "Series", STEP_TITLE))
 
 
-def _encode_steps(steps: list[int]) -> alt.X:
+def encode_steps(steps: list[int]) -> alt.X:
     """Encode the column `x` as an axis of these sorted steps. It is logarithmic if they crowd together at the start."""
     last_step = steps[-1]
     saved_ever_further_apart = steps[len(steps) // 2] < last_step / 10  # Such as steps 1, 10, 100, 1,000 and 10,000.
@@ -86,7 +86,7 @@ def _encode_steps(steps: list[int]) -> alt.X:
     else:
         scale = alt.Scale(nice=False)
         axis = alt.Axis(format=",d", tickCount=4, tickMinStep=1)
-    return alt.X("x:Q", title=_STEP_TITLE, scale=scale, axis=axis)
+    return alt.X("x:Q", title=STEP_TITLE, scale=scale, axis=axis)
 
 
 def step_map(
@@ -130,11 +130,11 @@ def step_map(
     numbers = Numbers.of_scores(squares["value"], is_share)
     step_axis = alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s")
     position = {
-        "x": alt.X("step:O", title=_STEP_TITLE, axis=step_axis),
+        "x": alt.X("step:O", title=STEP_TITLE, axis=step_axis),
         "y": alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
     }
     tooltips = [
-        alt.Tooltip("step:Q", title=_STEP_TITLE, format=","),
+        alt.Tooltip("step:Q", title=STEP_TITLE, format=","),
         alt.Tooltip("layer:Q", title="Layer"),
         value_tooltip(is_share, title),
     ]
@@ -148,7 +148,7 @@ def step_map(
         square_height = min(_MAX_SQUARE_HEIGHT, _USUAL_MAP_HEIGHT / layer_count)
         return {"width": width, "height": numbers.fit_grid_height(layer_count, width / step_count, square_height)}
 
-    return finish_chart(chart, layout, {"step": _STEP_TITLE, "layer": "Layer", "value": title})
+    return finish_chart(chart, layout, {"step": STEP_TITLE, "layer": "Layer", "value": title})
 
 
 def _select_checkpoints(results: pd.DataFrame) -> pd.DataFrame:

@@ -112,7 +112,7 @@ class Leaderboard:
 
     def scores_beside(self, row: pd.Series) -> dict[str, float]:
         """Return, by metric, all the scores of the result that one of `rows` is from."""
-        key = tuple(self.rows.loc[row.name, self.key_columns])  # type: ignore[index]
+        key = tuple(self.rows.loc[row.name, self.key_columns])
         return self._scores_by_result[key]
 
     @cached_property

@@ -75,7 +75,7 @@ def build_findings_section(analyses: Sequence[AnalysisFindings], notes: Sequence
     blocks += [_scores_block(analysis.shown) for analysis in analyses if analysis.boards]
     tested = _tested_boards(analyses)
     if tested:
-        blocks.append(_tests_block(tested))
+        blocks.append(_tests_block(analyses))
     paragraphs = [*notes, *_describe_tests(tested)]
     grouped_warnings = warning_groups.group_warnings(_merge_warnings(analyses))
     return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, list(_drop_repeated_keys(in_view)))
@@ -177,19 +177,25 @@ def _scores_block(shown: ViewInputs) -> Block:
     caption = declaration.finding.caption.replace("{score}", shown.label_for(shown.metrics()[0]))
     panel = Panel(
         table=tables.grid_table(shown.overall_best, declaration),
-        facts=figure_facts.describe_rows(shown.overall_best, declaration),
+        facts=shown.describe_rows(shown.overall_best),
     )
     return Block(declaration.title, caption, [panel])
 
 
-def _tests_block(boards: Sequence[Leaderboard]) -> Block:
+def _tests_block(analyses: Sequence[AnalysisFindings]) -> Block:
     """Return the tables of paired tests, one for each leaderboard and kind of test."""
     panels = []
-    for board in boards:
-        facts = figure_facts.describe_rows(board.rows, board.declaration)
-        for kind, tests in board.tests.groupby("test", sort=False):
-            # Each kind of test has some columns of its own, which are empty for the others.
-            unused = [name for name in tests if tests[name].isna().all() and name not in ("low", "high", "p_holm")]
-            table = tables.comparison_table(tests.drop(columns=unused), board.declaration)
-            panels.append(Panel({"Task": board.heading, "Against": _TEST_TITLES[str(kind)]}, table=table, facts=facts))
+    for analysis in analyses:
+        for board in _tested_boards([analysis]):
+            facts = analysis.shown.describe_rows(board.rows)
+            for kind, tests in board.tests.groupby("test", sort=False):
+                options = {"Task": board.heading, "Against": _TEST_TITLES[str(kind)]}
+                table = tables.comparison_table(_drop_unused_columns(tests), board.declaration)
+                panels.append(Panel(options, table=table, facts=facts))
     return Block("Paired tests", "The tests behind the findings.", panels)
+
+
+def _drop_unused_columns(tests: pd.DataFrame) -> pd.DataFrame:
+    """Drop the columns that only other kinds of test fill."""
+    unused = [name for name in tests if tests[name].isna().all() and name not in ("low", "high", "p_holm")]
+    return tests.drop(columns=unused)

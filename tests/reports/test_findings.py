@@ -125,7 +125,7 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     for measure, metric in {"Accuracy": "accuracy", "The control": "control_accuracy"}.items():
         expected = on_test.loc[on_test["metric"] == metric, "value"].tolist()
         assert swahili.loc[swahili["measure"] == measure, "value"].tolist() == expected
-    assert swahili.loc[swahili["ringed"], "layer"].tolist() == [1]
+    assert swahili.loc[swahili["ringed"].isin([True]), "layer"].tolist() == [1]
     # One model has no grid, so the key explains none.
     assert drawn(answer, "grid") == []
     assert answer.caption == "A ring marks the layer that was best on dev. Bands are 95% intervals."

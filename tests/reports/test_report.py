@@ -143,12 +143,11 @@ def test_a_model_with_one_layer_still_shows_its_interval(tmp_path):
     assert "Selectivity: 0.1; high: 0.4; Model: one" in bar
 
 
-def test_the_chance_line_leaves_out_a_layer_whose_vectors_are_all_the_same(studied):
+def test_the_chance_line_has_each_layer_s_own_score(studied):
     rows = api.results("language", store=studied, model="bert", pooling="first")
     chance = rows[rows["metric"] == "chance_f1"].set_index("layer")["value"]
-    line = drawn_rows(charts.layer_curves(rows, "f1")).query("measure == 'Chance F1'")["value"].item()
-    assert line == pytest.approx(chance.drop(0).mean(), abs=1e-3)
-    assert chance[0] < line - 0.1
+    line = drawn_rows(charts.layer_curves(rows, "f1")).query("measure == 'Chance F1'")
+    assert line.set_index("layer")["value"].to_dict() == chance.to_dict()
 
 
 class Height(probestore.Analysis):
