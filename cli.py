@@ -24,6 +24,7 @@ from probestore.core.settings import shared_options as options
 
 app = typer.Typer(
     help="See what multilingual language models know about a language, layer by layer.",
+    epilog="A flag that takes several values takes them with commas, as in --language eng,swa, or is repeated.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -97,6 +98,9 @@ def results(
     model: options.Models = None,
     language: options.Languages = None,
     layer: options.Layers = None,
+    pooling: Annotated[
+        options.Many, Option("--pooling", "--poolings", help="With --best, each keeps its own best layer.")
+    ] = None,
     where: options.Where = None,
     form: options.Output = options.Format.table,
     store: options.Store = Path("features"),
@@ -105,9 +109,10 @@ def results(
     from probestore.reports import terminal
 
     conditions = options.parse_where(where, ["by"])
-    rows = probestore.api.results(
-        task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **conditions
-    )
+    conditions |= {"corpus": corpus, "model": model, "language": language, "layer": layer}
+    if pooling:  # `--where pooling=mean` says the same.
+        conditions["pooling"] = [*pooling, *conditions.get("pooling", [])]
+    rows = probestore.api.results(task, store=store, best=best, by=by, **conditions)
     terminal.show_results(rows, store=probestore.open_store(store), form=form, best=best or bool(by))
 
 
@@ -122,7 +127,7 @@ def compare(
         str | None, Option("--against", help="In place of another model: layer:0, lookup, majority, bag-of-words, …")
     ] = None,
     metric: Annotated[
-        options.Many, Option("--metric", "--metrics", help="Such as unseen_accuracy; repeatable.")
+        options.Many, Option("--metric", "--metrics", help="Such as unseen_accuracy. Takes several.")
     ] = None,
     layer: Annotated[
         options.Many, Option("--layer", "--layers", help="all, or such as 0,4,8-12. Default: each side's best on dev.")
@@ -232,11 +237,11 @@ def steer(study: options.Study = None, store: options.Store = Path("features"), 
 def report(
     out: options.Out = Path("reports/out"),
     exports: Annotated[
-        options.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png; repeatable.")
+        options.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png. Takes several.")
     ] = None,
     width: Annotated[str, Option(help="That of exported figures: page (16 cm) or column (7.7 cm).")] = "page",
     text: Annotated[bool, Option("--text/--no-text", help="Whether to include corpus sentences.")] = True,
-    task: Annotated[options.Many, Option("--task", "--tasks", help="Show only this task; repeatable.")] = None,
+    task: Annotated[options.Many, Option("--task", "--tasks", help="Show only this task. Takes several.")] = None,
     model: options.Models = None,
     language: options.Languages = None,
     store: options.Store = Path("features"),
@@ -297,7 +302,7 @@ def remove(
     model: options.Models = None,
     corpus: options.Corpora = None,
     task: Annotated[
-        options.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors; repeatable.")
+        options.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors. Takes several.")
     ] = None,
     dry_run: options.OnlyList = False,
     store: options.Store = Path("features"),

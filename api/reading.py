@@ -15,7 +15,7 @@ from probestore.analysis.comparison import compare_command
 from probestore.api.inline import Page
 from probestore.api.store import open_repository
 from probestore.common.messages import quietly
-from probestore.common.spellings import as_list, parse_layers, require_local_folder, singular_or_plural
+from probestore.common.spellings import as_list, parse_layers, require_local_folder, singular_or_plural, split_at_commas
 from probestore.core.resources.display_names import use_display_names
 from probestore.core.settings.keyword_types import Layers, Location, Names
 from probestore.store.query import warn_of_outdated
@@ -134,11 +134,12 @@ def compare(
     True
     """
     layers = [] if layer is None else parse_layers(layer)
+    opened = open_repository(store)
+    model_names = opened.split_names("model", models, present=[])
     question = compare_command.Question(
-        as_list(models), as_list(metric), layers or [], layers is None, str(against or "")
+        model_names, split_at_commas(metric), layers or [], layers is None, str(against or "")
     )
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
-    opened = open_repository(store)
     with quietly(quiet), use_display_names(opened.path):
         return opened.at_one_moment(lambda repository: compare_command.compare(repository, task, question, where))
 

@@ -13,7 +13,7 @@ from probestore.common.spellings import require_local_folder, singular_or_plural
 from probestore.core.resources.models import hub_id
 from probestore.core.resources.names import resolve_name
 from probestore.core.resources.stored_models import expand_series_or_glob, find_model_from_folder, find_models_to_delete
-from probestore.core.settings import registry
+from probestore.core.settings import comma_lists, registry
 from probestore.declarations.declaration import Declaration
 from probestore.store.query import Reader
 from probestore.store.repository import Lookup, Repository
@@ -52,6 +52,9 @@ class _LooseLookup(Lookup):
     def members(self, repository: Repository, name: str) -> list[str]:
         """Return the models that a glob, or the name of a series (one training run's checkpoints), stands for."""
         return expand_series_or_glob(repository, name)
+
+    def is_one_model(self, repository: Repository, text: str) -> bool:
+        return comma_lists.is_one_model(text, repository.path)
 
     def models_to_delete(self, repository: Repository, name: str, stored: Collection[str]) -> list[str]:
         return find_models_to_delete(repository, name, stored)

@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.api.store import open_repository
 from probestore.common.errors import join_names
 from probestore.common.messages import quietly, say, size_in_words
-from probestore.common.spellings import as_list, require_local_folder, singular_or_plural
+from probestore.common.spellings import require_local_folder, singular_or_plural, split_at_commas
 from probestore.core.settings.keyword_types import Location, Names
 from probestore.store import maintenance
 
@@ -179,7 +179,7 @@ def restore(versions: Names, *, name: str | None = None, store: Location = "feat
     True
     """
     with quietly(quiet):
-        maintenance.restore(open_repository(store), [str(version) for version in as_list(versions)], name)
+        maintenance.restore(open_repository(store), [str(version) for version in split_at_commas(versions)], name)
 
 
 @singular_or_plural

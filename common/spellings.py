@@ -61,6 +61,35 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
+def split_at_commas(value: Any, is_one_name: Callable[[str], bool] = lambda text: False) -> list[Any]:
+    """Return one value or many as a list, with text such as `eng,swa` split into its names.
+
+    `is_one_name` is asked about each stretch of text that holds a comma, and the longest that it accepts stays whole.
+    Items that are not text are passed on as they are.
+    """
+    items = []
+    for entry in as_list(value):
+        if isinstance(entry, str) and "," in entry:
+            # Commas alone are kept, since an empty list would often stand for everything.
+            items += _split_text(entry, is_one_name) or [entry]
+        else:
+            items.append(entry)
+    return items
+
+
+def _split_text(text: str, is_one_name: Callable[[str], bool]) -> list[str]:
+    """Split one text for `split_at_commas`, and leave out the blank names."""
+    names = []
+    pieces = text.split(",")
+    while pieces:
+        count = len(pieces)
+        while count > 1 and not is_one_name(",".join(pieces[:count]).strip()):
+            count -= 1
+        names.append(",".join(pieces[:count]).strip())
+        pieces = pieces[count:]
+    return [name for name in names if name]
+
+
 def parse_layers(value: Any) -> list[Any] | None:
     """Return the layers that `value` names, or None for all layers.
 

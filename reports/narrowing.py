@@ -50,7 +50,8 @@ class NarrowedRepository(Repository):
         self._language_by_fingerprint = {group.fingerprint: group.language for group in whole.groups()}
         # For a task that scores on other languages, the column that holds the language trained on. Otherwise "".
         self._source_dimension_by_task = {task: whole.declaration(task).source for task in whole.tasks()}
-        self.named_tasks = [whole.resolve_task(task).name for task in only.tasks]
+        tasks = whole.split_names("task", only.tasks, whole.tasks())
+        self.named_tasks = [whole.resolve_task(task).name for task in tasks]
 
         # `narrow` matches the user's names in any spelling, and raises if one matches nothing. Its second argument is a
         # function that returns a record's columns. A place is already a dict of columns, so `dict` will do.

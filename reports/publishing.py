@@ -18,6 +18,7 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say
+from probestore.common.spellings import split_at_commas
 from probestore.core.resources.display_names import use_display_names
 from probestore.core.resources.names import resolve_name
 from probestore.declarations.declaration import Declaration
@@ -63,11 +64,10 @@ class ReportRequest:
 
 def publish(repository: Repository, request: ReportRequest, run_tests: "CompareModels") -> Path:
     """Write the report of a store, and return the path of its page. `run_tests` runs the findings' paired tests."""
-    file_formats = [resolve_name("export format", name, ["svg", "pdf", "png"]) for name in request.exports]
+    typed_formats = split_at_commas(request.exports)
+    file_formats = [resolve_name("export format", name, ["svg", "pdf", "png"]) for name in typed_formats]
     paper_width = resolve_name("width", request.width, ["page", "column"])
-    numbers = []
-    for listed in request.figures:
-        numbers += [number.strip() for number in str(listed).split(",")]
+    numbers = split_at_commas(map(str, request.figures))
     if numbers and not file_formats:
         file_formats = ["pdf"]
     request = replace(request, exports=file_formats, width=paper_width, figures=numbers)

@@ -26,7 +26,7 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import say, warn
-from probestore.common.spellings import ALL, as_list, match_keyword_names, parse_sizes
+from probestore.common.spellings import ALL, as_list, match_keyword_names, parse_sizes, split_at_commas
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimension
 from probestore.store import checksums, files, marker
@@ -102,6 +102,16 @@ class Index:
         """List the models that a glob, or a training run's name or folder, stands for. For other names, list none."""
         return self.lookup.members(self, str(name))
 
+    def split_names(self, kind: str, names: Any, present: Sequence[Any]) -> list[Any]:
+        """List the names in text such as `eng,swa`. One of those `present` stays whole even if it holds a comma."""
+
+        def is_one_name(text: str) -> bool:
+            if any(str(value).casefold() == text.casefold() for value in present):
+                return True
+            return kind == "model" and self.lookup.is_one_model(self, text)
+
+        return split_at_commas(names, is_one_name)
+
     def tasks(self) -> list[str]:
         """List the tasks that have any result."""
         return result_folders.tasks(self.path)
@@ -115,7 +125,8 @@ class Index:
         names_by_level = {}
         for level in LEVELS:
             names = as_list(where.get(level))
-            if names:
+            # Only `narrow` can tell whether a comma is part of a name, so such a level is searched whole.
+            if names and not any("," in str(name) for name in names):
                 names_by_level[level] = names
         if not names_by_level:
             return EVERYWHERE
@@ -144,7 +155,7 @@ class Index:
         """
         near = near or {}
         search = self._search_for(near)
-        seed_counts = [str(count) for count in as_list(match_keyword_names(near, ["seeds"]).get("seeds"))]
+        seed_counts = [str(count) for count in split_at_commas(match_keyword_names(near, ["seeds"]).get("seeds"))]
         if not seed_counts and (task, part) in self._shown_results:
             return self._shown_results[task, part]
         snapshot = self.snapshot
@@ -230,7 +241,7 @@ class Index:
         """Return the declaration of the one task that a user gave, by its name or as an analysis."""
         stored_tasks = result_folders.tasks(self.path)
         stored_list = join_names(stored_tasks) or "none"
-        tasks = as_list(task)
+        tasks = self.split_names("task", task, stored_tasks)
         if len(tasks) != 1:
             raise ProbestoreError(f"Name one task, as each has its own columns (stored: {stored_list}).")
         name = getattr(tasks[0], "name", tasks[0])
@@ -304,9 +315,10 @@ class Index:
             dimension = declared.get(column) or Dimension(column)
             pairs = [_corpus_and_value(columns_of(record), dimension) for record in records]
             matching = set()
-            for name in names:
-                # `holds` is "model", "language" or "task" for a column of such names, and otherwise "".
-                matching |= self._match_name(dimension.holds or column, name, pairs)
+            # `holds` is "model", "language" or "task" for a column of such names, and otherwise "".
+            kind = dimension.holds or column
+            for name in self.split_names(kind, names, [value for _, value in pairs]):
+                matching |= self._match_name(kind, name, pairs)
             records = [record for record, pair in zip(records, pairs, strict=True) if pair in matching]
         return records
 

@@ -35,6 +35,10 @@ class Lookup:
         """List the models that `name` covers if it names several, as a series of checkpoints does. Else list none."""
         return []
 
+    def is_one_model(self, repository: Any, text: str) -> bool:
+        """Return whether a text that holds a comma is another way to name a model, such as its folder."""
+        return False
+
     def models_to_delete(self, repository: Any, name: str, stored: Collection[str]) -> list[str]:
         """List those of the `stored` models that a command may delete when it is given `name`."""
         return [name] if name in stored else []

@@ -10,6 +10,7 @@ from dataclasses import MISSING, field, fields, is_dataclass, replace
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from probestore.common.spellings import split_at_commas
 from probestore.core.settings.declaring import Declared, Setting
 from probestore.core.settings.setting_groups import ALL_SETTINGS
 from probestore.core.settings.validation import validate
@@ -19,6 +20,7 @@ from probestore.declarations.declaration import Declaration
 # These describe the analysis itself, and are no settings, even if a plug-in makes one a field by annotating it, as in
 # `version: int = 2`.
 _NOT_SETTINGS = {entry.name for entry in fields(Declaration)} | {"fit_version", "needs", "best", "leading_metric"}
+_LIST_TYPES = (list, tuple, set, frozenset)
 
 
 def setting(name: str) -> Any:
@@ -67,7 +69,7 @@ def _declare_plug_in_setting(analysis: Any, name: str, default: Any) -> Declared
         annotation = Any
     description = _find_description(annotation) or Setting("")
     return Declared(
-        ValueKind(annotation, _flag_type(annotation)),
+        ValueKind(annotation, _flag_type(annotation), _split_numbers if _is_list_of_numbers(annotation) else None),
         description.help,
         commands=(analysis.command, *description.commands),
         default=default,
@@ -89,6 +91,19 @@ def _find_description(annotation: Any) -> Setting | None:
     return None
 
 
+def _is_list_of_numbers(annotation: Any) -> bool:
+    """Return whether an annotation is one such as `list[int]`. Free text may hold a comma, and a number cannot."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return any(_is_list_of_numbers(inner) for inner in get_args(annotation))
+    if get_origin(annotation) not in _LIST_TYPES:
+        return False
+    return all(inner in (int, float, Ellipsis) for inner in get_args(annotation))
+
+
+def _split_numbers(value: Any) -> Any:
+    return None if value is None else split_at_commas(value)
+
+
 def _flag_type(annotation: Any) -> Any:
     """Return the type that a plug-in's flag takes, or None for a dict, which has no flag."""
     base_type = get_origin(annotation) or annotation
@@ -97,6 +112,6 @@ def _flag_type(annotation: Any) -> Any:
         return _flag_type(inner_types[0])
     if base_type is dict:
         return None
-    if base_type in (list, tuple, set, frozenset):
+    if base_type in _LIST_TYPES:
         return list[str]
     return bool if base_type is bool else str  # pydantic converts the text later.

@@ -52,7 +52,7 @@ def _flag_parameters(settings: Mapping[str, Declared], command: str) -> dict[str
             continue
         text = declared.help_with_default
         if flag_type == list[str]:
-            text += " Repeatable."
+            text += " Takes several."
         option = typer.Option(*_spellings(name, declared), help=text, show_default=False)
         annotation = Annotated[flag_type | None, option]  # type: ignore[valid-type]
         # A flag that is left out gives None, so that any value in the study file (settings in TOML) stands.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import to_plain_python
+from probestore.common.spellings import split_at_commas, to_plain_python
 from probestore.core.resources.models import Model, find_model_table
 from probestore.core.resources.template_names import split_suffix
 from probestore.core.settings import registry
@@ -20,7 +20,7 @@ from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import AnalysisBase
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.setting_groups import READ_CORPORA
-from probestore.core.settings.study import Study, split_at_commas
+from probestore.core.settings.study import Study
 from probestore.declarations.dimensions import OF
 from probestore.store.records import IN_MEMORY, Result, StudyRecord
 from probestore.store.repository import Repository

@@ -30,11 +30,11 @@ OnlyList = Annotated[bool, Option("--dry-run", help="Only list what would be del
 
 # These choose among what a store holds.
 Task = Annotated[str, Option("--task", "--tasks", help="pos, ner, topic, language, …")]
-Corpora = Annotated[Many, Option("--corpus", "--corpora", help="A corpus's name in the store; repeatable.")]
-Models = Annotated[Many, Option("--model", "--models", help="A model's name in the store; repeatable.")]
-Languages = Annotated[Many, Option("--language", "--languages", help="A code or a name; repeatable.")]
-Layers = Annotated[Many, Option("--layer", "--layers", help="Such as 8 or 0,4,8-12; repeatable.")]
-Where = Annotated[Many, Option("--where", help="Any other column's value, such as probe=linear; repeatable.")]
+Corpora = Annotated[Many, Option("--corpus", "--corpora", help="A corpus's name in the store. Takes several.")]
+Models = Annotated[Many, Option("--model", "--models", help="A model's name in the store. Takes several.")]
+Languages = Annotated[Many, Option("--language", "--languages", help="A code or a name. Takes several.")]
+Layers = Annotated[Many, Option("--layer", "--layers", help="Such as 8 or 0,4,8-12. Takes several.")]
+Where = Annotated[Many, Option("--where", help="Any other column's value, such as probe=linear. Takes several.")]
 _COLUMNS_WITH_FLAGS = {"task", "best", "corpus", "model", "language", "layer", "store", "quiet"}
 
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import as_list, to_plain_python
+from probestore.common.spellings import as_list, split_at_commas, to_plain_python
 from probestore.core.resources.known_corpora import parse_treebank_names
 from probestore.core.resources.models import DEFAULT_MODEL, Model, find_model_table, hub_id
 from probestore.core.resources.names import resolve_name
@@ -339,14 +339,6 @@ def _with_treebank_languages(corpus: CorpusSettings) -> CorpusSettings:
     """
     languages = corpus.languages or [treebank.language for treebank in parse_treebank_names(corpus.source)]
     return corpus.model_copy(update={"languages": languages})
-
-
-def split_at_commas(entries: Iterable[str]) -> list[str]:
-    """Turn `["am, ti", "om"]` into `["am", "ti", "om"]`."""
-    names = []
-    for entry in entries:
-        names += [name.strip() for name in entry.split(",")]
-    return names
 
 
 def each_once(models_by_argument: Iterable[Iterable[Model]]) -> list[Model]:

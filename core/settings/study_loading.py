@@ -13,6 +13,7 @@ from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.common.spellings import as_list
 from probestore.core.settings import registry
 from probestore.core.settings.analysis_settings import settings_of, with_settings
+from probestore.core.settings.comma_lists import split_lists
 from probestore.core.settings.registry import ANY_UNIT, AnalysisBase
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.setting_groups import CHOOSE_CORPORA, COMMAND_TABLES, STUDY_SETTINGS
@@ -41,11 +42,11 @@ def load_study(
         other commands get them if they name a task that the study does not declare.
     """
     if root and command == "analyse":
-        loaded = _merge(study, overrides, command, _remembered_tasks(root))
+        loaded = _merge(study, overrides, command, root, _remembered_tasks(root))
     else:
-        loaded = _merge(study, overrides, command, {})
+        loaded = _merge(study, overrides, command, root, {})
         if root and loaded.column_tasks:  # The tasks that are named, but neither built in nor declared.
-            loaded = _merge(study, overrides, command, _remembered_tasks(root))
+            loaded = _merge(study, overrides, command, root, _remembered_tasks(root))
     if loaded.task_metric and not loaded.named_tasks and command in CHOOSE_CORPORA:
         raise ProbestoreError("--task-metric scores the probing tasks that are named, so give one with --task.")
     return loaded
@@ -80,7 +81,11 @@ def _remembered_tasks(root: Path) -> Settings:
 
 
 def _merge(
-    study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None, remembered_tasks: Settings
+    study: str | Path | Study | None,
+    overrides: Mapping[str, Any],
+    command: str | None,
+    root: Path | None,
+    remembered_tasks: Settings,
 ) -> Study:
     """Lay the table for `command`, and then `overrides`, over a study's settings."""
     path = None if isinstance(study, Study) else find_study_file(study)
@@ -104,7 +109,7 @@ def _merge(
     except ProbestoreError as error:
         prefix = f"{path.name}: " if path else ""
         raise type(error)(f"{prefix}{error}") from None
-    return _override(settings, _keywords_as_settings(overrides))
+    return _override(settings, split_lists(_keywords_as_settings(overrides), settings, root))
 
 
 def _settings_for_command(settings: Settings, command: str | None) -> Settings:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from probestore.common.spellings import as_list, parse_layers, parse_sizes
+from probestore.common.spellings import as_list, parse_layers, parse_sizes, split_at_commas
 from probestore.core.resources.template_names import check_template
 from probestore.core.settings import registry
 
@@ -204,14 +204,6 @@ def _check_layers(layers: list[int]) -> list[int]:
     return layers
 
 
-def _split_at_commas(value: Any) -> list[Any]:
-    """Turn text such as `0.5,1,2`, or a list of such texts and of numbers, into one list."""
-    items = []
-    for entry in as_list(value):
-        items += [part.strip() for part in entry.split(",")] if isinstance(entry, str) else [entry]
-    return items
-
-
 def _check_strengths(strengths: list[float]) -> list[float]:
     if not strengths or not all(abs(strength) <= _GREATEST_STRENGTH for strength in strengths):
         raise ValueError(f"give numbers from -{_GREATEST_STRENGTH} to {_GREATEST_STRENGTH}, such as 0.5,1,2")
@@ -256,8 +248,8 @@ POOLING_NAMES = replace(NAMES, check=_check_poolings)
 METRIC = replace(STRING, check=check_metric)
 LAYERS = ValueKind(list[int], list[str], parse_layers, _check_layers)
 SIZES = ValueKind(list[int | str], list[str], parse_sizes)
-STRENGTHS = ValueKind(list[float], list[str], _split_at_commas, _check_strengths)
-LISTED_NAMES = ValueKind(list[str], list[str], _split_at_commas)
+STRENGTHS = ValueKind(list[float], list[str], split_at_commas, _check_strengths)
+LISTED_NAMES = ValueKind(list[str], list[str], split_at_commas)
 FOLDS = ValueKind(int, int, check=_check_folds, at_least=0, at_most=20)
 SHARD = ValueKind(tuple[int, int], str, _parse_shard)
 MEMORY = ValueKind(int, str, _parse_memory)

@@ -16,10 +16,11 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, warn
+from probestore.common.spellings import split_at_commas
 from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.names import SPLITS
 from probestore.core.settings.schema import CorpusSettings
-from probestore.core.settings.study import Study, split_at_commas
+from probestore.core.settings.study import Study
 from probestore.core.tasks.translations import match_translations, seem_unrelated
 from probestore.extract.corpora.corpus_needs import find_needs_for_sentences
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpus

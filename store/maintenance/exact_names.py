@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from probestore.common.errors import ProbestoreError, UnknownNameError
-from probestore.common.spellings import as_list
+from probestore.common.spellings import as_list, split_at_commas
 from probestore.store.repository import Repository
 from probestore.store.results.result import StoredResult
 from probestore.store.results.slots import Slot
@@ -61,12 +61,13 @@ def names_as_text(kind: str, names: Any) -> list[str]:
 
 def exact_names(kind: str, names: Any, stored: Collection[str]) -> set[str]:
     """Return the `stored` names that `names` give, exactly or by a glob. Raise for one that matches nothing."""
+
+    def find(text: str) -> list[str]:
+        return [text] if text in stored else [name for name in stored if fnmatchcase(name, text)]
+
     selected: set[str] = set()
-    for text in names_as_text(kind, names):
-        if text in stored:
-            selected.add(text)
-            continue
-        matching = [name for name in stored if fnmatchcase(name, text)]
+    for text in split_at_commas(names_as_text(kind, names), lambda text: bool(find(text))):
+        matching = find(text)
         if not matching:
             raise _unknown_name_error(kind, text, stored)
         selected.update(matching)
@@ -75,8 +76,10 @@ def exact_names(kind: str, names: Any, stored: Collection[str]) -> set[str]:
 
 def _exact_models(repository: Repository, names: Any, stored: Collection[str]) -> set[str]:
     """Return the `stored` models that `names` give. A model can also be named by its folder or its training run."""
+    # A name that was removed stays whole too, so that repeating a command cannot delete the models in its parts.
+    whole_names = [*stored, *repository.versions.retired]
     selected: set[str] = set()
-    for text in names_as_text("model", names):
+    for text in repository.split_names("model", names_as_text("model", names), whole_names):
         matching = repository.lookup.models_to_delete(repository, text, stored)
         if not matching:
             raise _unknown_name_error("model", text, stored)

@@ -161,6 +161,8 @@ def _retire_names(repository: Repository, models_by_name: dict[str, list[str]]) 
     """
     with versions.editing(repository.path) as stored_versions:
         for name, removed_models in models_by_name.items():
+            if "," in name:  # It would now be read as a list of other models.
+                stored_versions.retired.add(name)
             with suppress(ProbestoreError):
                 models_now = repository.lookup.models_to_delete(repository, name, stored_versions.models)
                 if not set(models_now) <= set(removed_models):
