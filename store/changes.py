@@ -241,6 +241,9 @@ def announce(changes: Sequence[Change], snapshot: Snapshot) -> None:
     shown = snapshot.shown(result_folders.read_undamaged(snapshot.root))
     for change in changes:
         losses = _describe_losses(change, shown)
+        if not losses:
+            warn(f"{change.description}. Nothing that is shown depends on the earlier version.")
+            continue
         if change.awaits_check:
             summary = f"{change.description}, unless a sample shows them right. This sets aside at most {losses}."
         else:
@@ -249,7 +252,7 @@ def announce(changes: Sequence[Change], snapshot: Snapshot) -> None:
 
 
 def _describe_losses(change: Change, shown: Sequence[StoredResult]) -> str:
-    """Say which labels, and how many groups and scores, a change sets aside."""
+    """Say which labels, and how many groups and scores, a change sets aside. If none, return ""."""
     losses = []
     if change.labels:
         losses.append("the earlier labels")
@@ -258,7 +261,9 @@ def _describe_losses(change: Change, shown: Sequence[StoredResult]) -> str:
         models = [group.model for group in change.groups if not group.provenance.baseline]
         group_count = counted(len(change.groups), "group")
         losses.append(f"{group_count} of vectors ({size}, of {join_names(models, _MOST_NAMES_LISTED)})")
-    losses.append(counted(_count_lost_scores(change, shown), "score"))
+    lost_scores = _count_lost_scores(change, shown)
+    if lost_scores:
+        losses.append(counted(lost_scores, "score"))
     return " and ".join(losses)
 
 

@@ -71,8 +71,11 @@ class SourceKind:
             return "files of its base or its run, or other tokenizer options"
         return "tokenizer options or another length limit"
 
-    def set_aside_reason(self, version_hash: str) -> str:
-        """Say why the work of a version that is no longer current is not shown. `restore` takes `version_hash`."""
+    def set_aside_reason(self, weights: "Weights", current: "Weights | None", version_hash: str) -> str:
+        """Say why the work of a version that is no longer `current` is not shown. `restore` takes `version_hash`."""
+        if current and current.revision == weights.revision:
+            difference = "another template" if current.template != weights.template else "other options or base files"
+            return f"{difference} ({version_hash})"
         return f"other weights ({version_hash})"
 
     def pinned_source(self, weights: "Weights") -> str:
@@ -91,7 +94,7 @@ class _ServiceKind(SourceKind):
         server = revision.removeprefix(weights.source).lstrip("@")
         return f"{weights.source} on server {server or 'unknown'}"
 
-    def set_aside_reason(self, version_hash: str) -> str:
+    def set_aside_reason(self, weights: "Weights", current: "Weights | None", version_hash: str) -> str:
         return "another server or max_length"
 
     def pinned_source(self, weights: "Weights") -> str:
@@ -113,7 +116,7 @@ class _ImportedKind(SourceKind):
     def describe_difference(self, weights: "Weights", earlier: Sequence["Weights"]) -> str:
         return "vectors"
 
-    def set_aside_reason(self, version_hash: str) -> str:
+    def set_aside_reason(self, weights: "Weights", current: "Weights | None", version_hash: str) -> str:
         return "other imported vectors"
 
 

@@ -231,7 +231,7 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
     if not snapshot.versions.is_current_text(group.items.name, group.table_unit, group.text_hash):
         return f"other text ({group.split})"
     if not snapshot.versions.is_current_model(group.model, group.weights):
-        return _reason_for_weights(group.model, group.weights)
+        return _reason_for_weights(snapshot, group.model, group.weights)
     if group.values_hash:  # Only imported vectors have this hash.
         return "other imported vectors"
     if snapshot.shows(group):
@@ -245,12 +245,13 @@ def _reason_for_result(snapshot: Snapshot, entry: StoredResult, reasons: dict[st
     """Say why a result is not current: for its own weights, or else for the reason of its first input that has one."""
     weights = entry.result.weights
     if weights and not snapshot.versions.is_current_model(entry.slot.model, weights):
-        return _reason_for_weights(entry.slot.model, weights)
+        return _reason_for_weights(snapshot, entry.slot.model, weights)
     for identifier in entry.result.inputs:
         if identifier in reasons:
             return reasons[identifier]
     return "other labels or inputs"
 
 
-def _reason_for_weights(model: str, weights: Weights) -> str:
-    return weights.kind.set_aside_reason(EarlierVersion.of_model(model, weights).hash)
+def _reason_for_weights(snapshot: Snapshot, model: str, weights: Weights) -> str:
+    current = snapshot.versions.current_weights(model)
+    return weights.kind.set_aside_reason(weights, current, EarlierVersion.of_model(model, weights).hash)

@@ -221,7 +221,9 @@ def test_another_template_under_one_name_is_another_version(capsys):
     first = sentences(source, TEXTS, template="A: {text}")
     study = probestore.Study(model={"model+template": {"path": source, "template": "B: {text}"}})
     api.extract(study, data=pd.DataFrame({"text": TEXTS}), task="language", language="swa")
-    assert "its template has changed" in capsys.readouterr().err
+    told = capsys.readouterr().err
+    assert "its template has changed" in told and "0 scores" not in told
+    assert probestore.open_store().set_aside()["reason"].str.startswith("another template (").all()
     assert not np.allclose(probestore.open_store().sentences(pooling="mean"), first["mean"])
     before = stamps(Path("features"), "vectors/**/c/*/*/0")
     np.testing.assert_array_equal(sentences(source, TEXTS, template="A: {text}")["mean"], first["mean"])
