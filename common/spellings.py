@@ -25,6 +25,18 @@ _POSITIVE_NUMBER = re.compile(r"[1-9]\d{0,11}")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 # As scp and rsync write it: `me@laptop:x` or `laptop:x`. One letter before the colon is a Windows drive.
 _REMOTE_PATH = re.compile(r"(?:[^/\\:]+@)?\[[^/\\]+\]:|[^/\\:]{2,}:")
+_SPELLINGS_IN_METRICS = {
+    "ami": "AMI",
+    "bilstm": "BiLSTM",
+    "cka": "CKA",
+    "codelength": "code length",
+    "f1": "F1",
+    "mexa": "MEXA",
+    "ngram": "n-gram",
+    "r2": "R²",
+    "spearman": "Spearman",
+    "uuas": "UUAS",
+}
 _DICT_VALUES: type[ValuesView[Any]] = type({}.values())
 
 
@@ -207,6 +219,12 @@ def require_local_folder(location: str | Path) -> Path:
 def normalise_metric_name(text: str) -> str:
     """Return a metric's name as it is stored, such as `macro_f1` for `Macro-F1`."""
     return "_".join(str(text).replace("-", " ").split()).lower()
+
+
+def metric_in_words(name: str) -> str:
+    """Return a metric's stored name as it reads inside a sentence, such as `macro-F1` for `macro_f1`."""
+    words = [_SPELLINGS_IN_METRICS.get(word, word) for word in name.split("_")]
+    return re.sub(r"\b(macro|micro) F1", r"\1-F1", " ".join(words))
 
 
 def header_key(name: str) -> str:

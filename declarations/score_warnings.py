@@ -14,7 +14,7 @@ from string import Formatter
 from typing import Any, Literal
 
 from probestore.common.errors import join_names
-from probestore.common.spellings import to_plain_python
+from probestore.common.spellings import metric_in_words, to_plain_python
 
 Weight = Literal["serious", "usual", "minor"]  # From the most to the least important.
 SEPARATOR = "; "  # Between the warnings in one text.
@@ -51,6 +51,7 @@ class CautionKind:
         The name that warnings of this kind are stored under.
     wording
         The message, as a `str.format` template over a warning's fields. A field that is a list is joined with commas.
+        A command or a flag that cures the problem goes in the last clause, which LaTeX tables leave out.
     per_layer
         Whether the warning concerns single layers. Reports then name those layers beside it.
     weight
@@ -93,6 +94,8 @@ class CautionKind:
         for name, value in caution.fields.items():
             if isinstance(value, list):
                 values[name] = join_names(value, _MAX_LISTED)
+            elif name in ("metric", "baseline") and isinstance(value, str):  # They are stored as codes.
+                values[name] = metric_in_words(value)
         return self.wording.format(**values)
 
     def says(self, text: str) -> bool:

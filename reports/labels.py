@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from probestore.common.spellings import metric_in_words
 from probestore.common.text_columns import as_text
 from probestore.core.resources import display_names, language_codes
 from probestore.core.settings import registry
@@ -106,7 +107,7 @@ def label_for(name: str, declaration: Declaration | None = None) -> str:
     if declaration:
         declared = [*declaration.metrics, *declaration.dimensions, *COMMON]
     label = next((entry.label for entry in declared if entry.name == name), "")
-    return label or _COLUMN_LABELS.get(name) or name.replace("_", " ").capitalize().replace("f1", "F1")
+    return label or _COLUMN_LABELS.get(name) or upper_first_letter(metric_in_words(name))
 
 
 def headline_metrics(results: pd.DataFrame, declaration: Declaration) -> list[str]:
@@ -239,6 +240,11 @@ def join_with_conjunction(names: Iterable[str], word: str = "and") -> str:
 def join_non_empty(separator: str, texts: Iterable[str]) -> str:
     """Join the texts that are not empty."""
     return separator.join(text for text in texts if text)
+
+
+def upper_first_letter(text: str) -> str:
+    """Start a text with a capital. Unlike `str.capitalize`, this leaves a name such as UUAS as it is."""
+    return text[:1].upper() + text[1:]
 
 
 def lower_first_word(heading: str) -> str:

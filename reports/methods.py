@@ -17,37 +17,62 @@ import pandas as pd
 
 from probestore.common.errors import join_names
 from probestore.common.messages import counted
+from probestore.common.spellings import metric_in_words
 from probestore.core.resources.display_names import display_name
 from probestore.core.resources.template_names import CHAT
 from probestore.core.tasks.baselines import BILSTM, TWIN
-from probestore.core.tasks.estimates import RESAMPLES
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import OF
 from probestore.reports import figure_facts
 from probestore.reports.content import Section
-from probestore.reports.labels import display_name_of, has_values, join_with_conjunction
+from probestore.reports.labels import display_name_of, has_values, join_with_conjunction, lower_first_word
+from probestore.reports.methods_statistics import describe_intervals, describe_tests
 from probestore.store.query import group_candidates, ranking_metric
-from probestore.store.records import BY_SHARED_TEXT, Group, Versions
+from probestore.store.records import Group, Versions
 from probestore.store.repository import Repository
 
 _MAX_NAMES = 100  # In one list of models or languages.
 _REVISION_LENGTH = 12  # Characters shown of a model's revision.
-_PAPERS = (
-    'The analyses follow Aduah and Meyer, "Designing and Contextualising Probes for African Languages", and '
-    'Nigatu, Tonja and Kalita, "The Less the Merrier? Investigating Language Representation in Multilingual Models".'
-)
+_PROBING_PAPER = 'Probing follows Aduah and Meyer, "Designing and Contextualising Probes for African Languages".'
+# By how the names of their metrics start.
+_BASELINE_SENTENCES = {
+    TWIN.prefix: "A twin is the same architecture with seeded random weights.",
+    BILSTM.prefix: "The sentence baseline is an untrained, mean-pooled BiLSTM.",
+    "lookup_": "The lookup baseline gives an item its commonest label in train or, for numbers, its mean.",
+    "majority_": "The majority baseline predicts train's commonest label.",
+}
 
 
-def build_methods_section(repository: Repository, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
-    """Build the section. Each of `analyses` is a declaration and all of that analysis's results."""
+def build_methods_section(
+    repository: Repository, analyses: Sequence[tuple[Declaration, pd.DataFrame]], tests: pd.DataFrame
+) -> Section:
+    """Build the section, which describes what the report shows and nothing else.
+
+    Parameters
+    ----------
+    repository
+        The store, narrowed as the report is.
+    analyses
+        Each analysis's declaration, with all of its results.
+    tests
+        The report's paired tests, with a row for each.
+    """
     declarations = [declaration for declaration, _ in analyses]
     sentences = list(_describe_hidden_states(repository))
     sentences += _describe_templates(repository, [results for _, results in analyses])
-    for declaration in declarations:
-        sentences += _describe_analysis(repository, declaration)
-    if any(results["low"].notna().any() for _, results in analyses):
-        sentences.append(_describe_intervals(repository, declarations))
+    # Only probing tasks set `recognised_by`.
+    probing_tasks = [(declaration, results) for declaration, results in analyses if declaration.recognised_by]
+    other_analyses = [(declaration, results) for declaration, results in analyses if not declaration.recognised_by]
+    if probing_tasks:
+        sentences.append(_PROBING_PAPER)
+    for declaration, results in probing_tasks:
+        sentences += _describe_analysis(repository, declaration, results)
+    sentences += _describe_layer_choice(repository, probing_tasks)
+    for declaration, results in other_analyses:
+        sentences += _describe_analysis(repository, declaration, results)
+    sentences += describe_intervals(repository, analyses)
+    sentences += describe_tests(tests)
 
     paragraphs = [" ".join(dict.fromkeys(sentences))]
     for declaration, results in analyses:
@@ -55,31 +80,8 @@ def build_methods_section(repository: Repository, analyses: Sequence[tuple[Decla
     credits = _list_credits(repository, declarations)
     if credits:
         paragraphs.append(f"Data: {'; '.join(credits)}.")
-    paragraphs.append(f"{_PAPERS} Made with probestore {version('probestore')}.")
+    paragraphs.append(f"Made with probestore {version('probestore')}.")
     return Section("methods", "Methods", paragraphs)
-
-
-def _describe_intervals(repository: Repository, declarations: Sequence[Declaration]) -> str:
-    """Say how the intervals were made, and in which languages whole documents were resampled."""
-    with_documents = set()
-    has_shared_texts = False
-    for declaration in declarations:
-        for result in repository.scores(declaration.name):
-            if (result.notes.documents or "").startswith(BY_SHARED_TEXT):
-                has_shared_texts = True
-            elif result.notes.documents:  # Set if the bootstrap resampled whole documents.
-                with_documents.add(display_name_of("language", result.slot.language) or result.slot.corpus)
-    resampled = "sentences"
-    if with_documents:
-        resampled = f"documents for {join_names(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
-    sentences = (
-        f"95% intervals cover the choice of {resampled} (for generated text, of prompts), by {RESAMPLES:,} bootstrap "
-        "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the others "
-        "are t intervals, paired for differences."
-    )
-    if has_shared_texts:
-        sentences += " Pairs with the same first text, or target words of one sentence, were resampled together."
-    return sentences
 
 
 def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
@@ -126,27 +128,52 @@ def _list_credits(repository: Repository, declarations: Sequence[Declaration]) -
     return sorted(credits - {""})
 
 
-def _describe_analysis(repository: Repository, declaration: Declaration) -> Iterator[str]:
-    """Yield an analysis's own sentences and, for a probing task, how its best layer was chosen. Some may repeat."""
+def _describe_analysis(repository: Repository, declaration: Declaration, results: pd.DataFrame) -> Iterator[str]:
+    """Yield an analysis's own sentences, and one for each baseline that its results have. Some may repeat."""
+    if declaration.methods_text:
+        yield declaration.methods_text
     if declaration.describe:
         for result in repository.scores(declaration.name):
             yield from declaration.describe(result)
-    # Only probing tasks set `recognised_by`. It names the note that holds the metric by which layers are ranked.
-    if declaration.recognised_by:
+    metrics = results["metric"].unique()
+    for prefix, sentence in _BASELINE_SENTENCES.items():
+        # Other analyses describe their own baselines.
+        is_shared = declaration.recognised_by or prefix in (TWIN.prefix, BILSTM.prefix)
+        if is_shared and any(metric.startswith(prefix) for metric in metrics):
+            yield sentence
+
+
+def _describe_layer_choice(
+    repository: Repository, probing_tasks: Sequence[tuple[Declaration, pd.DataFrame]]
+) -> Iterator[str]:
+    """Yield one sentence on the metrics that chose the probing tasks' best layers, if there was anything to choose."""
+    titles_by_metric: dict[str, list[str]] = {}
+    chosen = set()
+    for declaration, _ in probing_tasks:
         # Each list of rivals holds the results among which one best layer and pooling is chosen.
-        # `ranking_metric` gives the metric that ranks them. Failing that, the note's metric is named.
         for rivals in group_candidates(repository.scores(declaration.name)):
+            if len(rivals) == 1:
+                continue
+            if len({result.slot.layer for result in rivals}) > 1:
+                chosen.add("layer")
+            if len({result.slot.pooling for result in rivals}) > 1:
+                chosen.add("pooling")
+            # `recognised_by` names the note that holds the metric, for results that no metric ranks.
             metric = ranking_metric(rivals, declaration) or rivals[0].raw_notes[declaration.recognised_by]
-            yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
-    if declaration.methods_text:
-        yield declaration.methods_text
+            titles_by_metric.setdefault(metric_in_words(metric), []).append(lower_first_word(declaration.title))
+    if not chosen:
+        return
+    phrases = []
+    for metric, titles in titles_by_metric.items():
+        phrases.append(f"by {metric} for {join_with_conjunction(dict.fromkeys(titles))}")
+    subject = "The layer and the pooling were" if len(chosen) > 1 else f"The {chosen.pop()} was"
+    yield f"{subject} chosen on dev, {', and '.join(phrases)}."
 
 
 def _describe_hidden_states(repository: Repository) -> Iterator[str]:
-    """Yield sentences on where the hidden states came from, and on the untrained baselines."""
-    all_groups = repository.groups()
+    """Yield sentences on where the hidden states came from."""
     # `baseline` is "twin" (the model with random weights) or "bilstm" for an untrained baseline, and otherwise "".
-    groups = [group for group in all_groups if not group.provenance.baseline]
+    groups = [group for group in repository.groups() if not group.provenance.baseline]
     # `is_extracted` is false for vectors that the user made elsewhere and imported into the store.
     extracted = [group for group in groups if group.provenance.kind.is_extracted]
     if extracted:
@@ -163,12 +190,6 @@ def _describe_hidden_states(repository: Repository) -> Iterator[str]:
     yield from _describe_caps(repository, tests, "max_test_sentences", "Dev and test were each")
     if any(group.is_single_text for group in groups):
         yield "A model read each pair of texts as its tokenizer joins one."
-
-    baselines = {group.provenance.baseline for group in all_groups}
-    if TWIN.name in baselines:
-        yield "A twin is the same architecture with seeded random weights."
-    if BILSTM.name in baselines:
-        yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
 def _describe_templates(repository: Repository, results_by_analysis: Sequence[pd.DataFrame]) -> Iterator[str]:

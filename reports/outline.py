@@ -57,7 +57,7 @@ def build_report(repository: NarrowedRepository, shows_text: bool, run_tests: Co
     analysis_findings = [_collect_findings(analysis, repository, run_tests) for analysis in analyses]
     findings_section = build_findings_section(analysis_findings, _list_notes(analyses))
     methods_section = build_methods_section(
-        repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses]
+        repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses], all_tests(analysis_findings)
     )
     sections = [findings_section] if findings_section else []
     sections += [_build_section(analysis) for analysis in analyses]

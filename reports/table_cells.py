@@ -18,12 +18,12 @@ def format_number(value: float, percent: bool = False) -> str:
         return ""
     if math.isinf(value):
         return str(value)
-    if percent:
-        # Round halves up, as the tooltips in the browser do. Adding 0 turns -0.0 into 0.0.
-        return str(Decimal(100 * value).quantize(Decimal("0.1"), ROUND_HALF_UP) + 0)
     if abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.3f}"
+        return f"{100 * value if percent else value:,.0f}"
+    # Round once, so that a fraction and its percentage have the same digits. Halves go up, as they do in the browser's
+    # tooltips. Adding 0 turns -0.0 into 0.0.
+    hundredfold = Decimal(100 * value).quantize(Decimal("0.1"), ROUND_HALF_UP) + 0
+    return str(hundredfold) if percent else f"{hundredfold / 100:.3f}"
 
 
 @dataclass(frozen=True)

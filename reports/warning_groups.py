@@ -7,13 +7,12 @@ and with the serious warnings first.
 - A warning's *kind* (`CautionKind`) has a `weight` (serious, usual or minor) and a template for its messages, which is
   `kind.wording`. Anywhere else in this file, a *wording* is a message with its numbers taken out.
 - An analysis's *declaration* lists its kinds of warning, and `declaration.kind_of` finds the kind of a message.
-- A *place* is a text that says where a warning applies, such as "mBERT, Swahili". A comment marks any other use.
+- A *place* is a text that says where a warning applies, such as "mBERT in Swahili". A comment marks any other use.
 - A *group* is some warnings that are shown as one line. The results' column `group` is unrelated: it names a set of
   languages that were analysed together.
 - A *series* is the checkpoints of one training run.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -27,19 +26,21 @@ from probestore.declarations.score_warnings import SEPARATOR, CautionKind, Weigh
 from probestore.reports.labels import (
     declaration_of,
     join_non_empty,
+    join_with_conjunction,
     varying_columns,
     with_display_names,
     with_fold_layers,
 )
+from probestore.reports.warning_wording import NUMBER, merge_messages, without_remedy
 
 # How many of each are named beside one warning.
 _MAX_CHECKPOINTS = 5
+_MAX_MODELS = 6
 _MAX_PLACES = 4
 _MAX_LAYERS = 6
 _MAX_TASKS_OR_FEATURES = 8
 
 _MAX_WORDINGS = 3  # A kind with more different wordings than this gets a single line, unless it is serious.
-_NUMBER = re.compile(r"\b(\d+(?:,\d{3})*(?:\.\d+)?%?)")
 # Two columns: "of" holds the probing task that an analysis is about, as in "erasure of pos", and "feature" holds a
 # morphological feature, such as Case.
 _TASK_AND_FEATURE = [OF.name, FEATURE.name]
@@ -49,7 +50,7 @@ _PLACE_COLUMNS = ["corpus", "model", "language", "pooling", "layer", TRAIN_SAMPL
 
 @dataclass(frozen=True)
 class LocatedWarning:
-    """A warning that is ready to show: its kind, its message, and where it applies, such as "mBERT, Swahili"."""
+    """A warning that is ready to show: its kind, its message, and where it applies, such as "mBERT in Swahili"."""
 
     kind: CautionKind
     text: str
@@ -79,7 +80,7 @@ class LocatedWarning:
     def place_and_subject(self) -> str:
         """The place, followed by the name that the message starts with, if it has one."""
         subject = self.text.removesuffix(self.text_without_subject).removesuffix(": ")
-        return join_non_empty(", in ", [self.place, subject])
+        return join_non_empty(", for ", [self.place, subject])
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}." if self.place else f"{self.text}."
@@ -101,18 +102,13 @@ class WarningGroup:
 
     @property
     def text(self) -> str:
-        """One message for the whole group.
+        """One message that is true of the whole group."""
+        return merge_messages(self.kind.wording, [warning.text_without_subject for warning in self])
 
-        If the messages differ only in numbers, each number becomes a range, such as "3% to 12%". Otherwise this is the
-        kind's template with "…" for each field.
-        """
-        messages = dict.fromkeys(warning.text_without_subject for warning in self)
-        # Each split message has words at its even positions, and numbers at its odd ones.
-        split_messages = [_NUMBER.split(message) for message in messages]
-        wordings = {tuple(pieces[::2]) for pieces in split_messages}
-        if len(wordings) > 1:
-            return re.sub(r"\{.*?\}", "…", self.kind.wording)
-        return "".join(_merge_pieces(set(pieces)) for pieces in zip(*split_messages, strict=True))
+    @property
+    def text_without_remedy(self) -> str:
+        """That message without any command or flag, for a paper."""
+        return without_remedy(self.kind.wording, self.text)
 
     @property
     def places(self) -> str:
@@ -120,23 +116,22 @@ class WarningGroup:
         first, *others = self.warnings
         return f"{first.place}, and {len(others)} more" if others else first.place
 
+    def in_brief(self) -> str:
+        """Return the first place, and then the group's message."""
+        return self._with_places(1)
+
     def __str__(self) -> str:
+        return self._with_places(_MAX_PLACES)
+
+    def _with_places(self, most: int) -> str:
         """Return the first few places, and then the group's message."""
         if len(self.warnings) == 1:
             return str(self.warnings[0])
         places = list(dict.fromkeys(warning.place_and_subject for warning in self))
-        where = "; ".join(places[:_MAX_PLACES])
-        if len(places) > _MAX_PLACES:
-            where += f"; and {len(places) - _MAX_PLACES} more"
+        where = "; ".join(places[:most])
+        if len(places) > most:
+            where += f"; and {len(places) - most} more"
         return f"{where}: {self.text}."
-
-
-def _merge_pieces(pieces: set[str]) -> str:
-    """Return the piece that all messages share at one position or, if they have different numbers, their range."""
-    if len(pieces) == 1:
-        return pieces.pop()
-    numbers = sorted(pieces, key=lambda text: float(text.replace(",", "").removesuffix("%")))
-    return f"{numbers[0]} to {numbers[-1]}"
 
 
 def group_warnings(warnings: Iterable[LocatedWarning]) -> list[WarningGroup]:
@@ -147,7 +142,7 @@ def group_warnings(warnings: Iterable[LocatedWarning]) -> list[WarningGroup]:
     by_kind: dict[str, dict[str, list[LocatedWarning]]] = {}  # By template, and then by message without its numbers.
     for warning in _most_serious_first(dict.fromkeys(warnings)):
         by_wording = by_kind.setdefault(warning.kind.wording, {})
-        wording = _NUMBER.sub("", warning.text_without_subject)
+        wording = NUMBER.sub("", warning.text_without_subject)
         by_wording.setdefault(wording, []).append(warning)
 
     groups = []
@@ -196,7 +191,7 @@ def list_result_warnings(results: pd.DataFrame, declaration: Declaration | None 
 
     warnings = []
     for kind, message, language, rows in _group_by_place(_select_warning_rows(results), declaration):
-        place = join_names(name for name in [*_name_models(rows), language] if name)
+        place = join_non_empty(" in ", [_join_models(rows), language])
         # Name the tasks or features only if the warning concerns just some of those that the language has.
         for column in _TASK_AND_FEATURE:
             concerned = set(rows[column])
@@ -205,8 +200,9 @@ def list_result_warnings(results: pd.DataFrame, declaration: Declaration | None 
         train_sizes = rows[TRAIN_SAMPLE.name]
         if "All" not in set(train_sizes):  # "All" is the display name for the whole train split.
             place += f", on {join_names(train_sizes)} sentences"
-        if kind.per_layer and has_several_poolings:
-            place += f", {join_names(rows['pooling'])} pooling"
+        poolings = [pooling for pooling in rows["pooling"].dropna().unique() if pooling]
+        if poolings and has_several_poolings and _depends_on_pooling(kind):
+            place += f", {join_with_conjunction(poolings)} pooling"
         if kind.per_layer and has_several_layers:
             place += f" (layer {join_names(sorted(rows['layer'], key=_layer_sort_key), _MAX_LAYERS)})"
         warnings.append(LocatedWarning(kind, message, place))
@@ -231,22 +227,34 @@ def _group_by_place(
 ) -> Iterator[tuple[CautionKind, str, str, pd.DataFrame]]:
     """Yield a warning's kind, its message, a language, and the rows of that language that one place can describe.
 
-    For a warning about single layers, models share a place only if they have the warning at the same pooling and
-    layers.
+    If the place will name the poolings or the layers, models share it only if they have the warning at the same ones.
     """
     for (language, message), of_language in rows.groupby(["language", "warning"], sort=False):
         kind = declaration.kind_of(str(message))
         places: dict[object, list[pd.DataFrame]] = {}  # The rows that each place will describe.
-        for (_, pooling), of_model in of_language.groupby(["model", "pooling"], sort=False, dropna=False):
-            key = (pooling, frozenset(of_model["layer"])) if kind.per_layer else None
-            places.setdefault(key, []).append(of_model)
+        keys = ["model", "pooling"] if kind.per_layer else ["model"]
+        for _, of_model in of_language.groupby(keys, sort=False, dropna=False):
+            poolings = frozenset(of_model["pooling"].dropna()) if _depends_on_pooling(kind) else None
+            layers = frozenset(of_model["layer"]) if kind.per_layer else None
+            places.setdefault((poolings, layers), []).append(of_model)
         for parts in places.values():
             yield kind, str(message), str(language), pd.concat(parts)
+
+
+def _depends_on_pooling(kind: CautionKind) -> bool:
+    """Return whether a warning's place names the pooling. Without it, a serious one would seem to be about the best."""
+    return kind.per_layer or kind.weight == "serious"
 
 
 def _layer_sort_key(layer: int | str) -> list[float]:
     """Sort layers by number, including "4/7", which means that some cross-validation folds chose 4 and others 7."""
     return [float(number) for number in str(layer).split("/") if number]
+
+
+def _join_models(rows: pd.DataFrame) -> str:
+    """Name the rows' models, as in "mBERT and XLM-R". Past the first few, they are only counted."""
+    names = [name for name in dict.fromkeys(_name_models(rows)) if name]
+    return join_names(names, _MAX_MODELS) if len(names) > _MAX_MODELS else join_with_conjunction(names)
 
 
 def _name_models(rows: pd.DataFrame) -> Iterator[str]:

@@ -46,6 +46,7 @@ class Coverage(Analysis):
     position = 90  # The report's sections are sorted by this.
     command = "coverage"
     needs = Needs()
+    methods_text = "Each model's training languages were placed in families and countries with Glottolog."
     dimensions = (MODEL,)
     metrics = (Metric("languages", headline=True),)
     views = (Maps(),)

@@ -30,6 +30,7 @@ from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.supervised.fits import select_rows
 from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import Seeded
+from probestore.core.resources.display_names import display_name
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
@@ -191,7 +192,8 @@ class Erasure(Seeded):
     def describe(self, entry: StoredResult) -> Iterator[str]:
         notes = entry.read_sources(entry.root)[0].notes_as(LossNotes)
         predicting = "each next token" if notes.is_causal else "a seeded 15% of whole words, masked in train too"
-        yield f"For erasure, {entry.slot.model} ran at {notes.precision} precision and predicted {predicting}."
+        name = display_name(entry.lineage.series or entry.slot.model)
+        yield f"For erasure, {name} ran at {notes.precision} precision and predicted {predicting}."
 
 
 def _sum_by_cluster(tables: Sequence[pd.DataFrame], column: str, n_clusters: int) -> NDArray[np.float64]:

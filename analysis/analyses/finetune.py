@@ -66,6 +66,10 @@ class Finetune(Analysis):
     position = 70  # The report's sections are sorted by this.
     command = "finetune"
     needs = Needs()
+    methods_text = (
+        "Fine-tuning trained the model with a linear head on each word's first subword (a decoder's last), with "
+        "AdamW, 10% warm-up and linear decay. The epoch that was best on dev was scored on test."
+    )
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
     metrics = (
         Metric("f1", headline=True, baselines=("probe_f1",), compared=True),
@@ -171,8 +175,9 @@ class Finetune(Analysis):
         """Yield a sentence for the report's methods, with the run's settings."""
         training = entry.notes_as(FinetuneNotes).training
         frozen = " and frozen embeddings" if training["freeze_embeddings"] else ""
+        epochs = "1 epoch" if training["epochs"] == 1 else f"{training['epochs']:g} epochs"
         yield (
-            f"Fine-tuning ran for {training['epochs']:g} epochs at a peak learning rate of "
+            f"Fine-tuning ran for {epochs} at a peak learning rate of "
             f"{training['learning_rate']:g}, with batches of {training['batch_size']}{frozen}."
         )
 

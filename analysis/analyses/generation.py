@@ -23,6 +23,7 @@ from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
 from probestore.analysis.supervised.score_rows import Row, to_rows
+from probestore.common.messages import counted
 from probestore.common.text_columns import count_commonest_first
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS
 from probestore.core.resources.language_codes import variety_code
@@ -193,8 +194,9 @@ class Generation(Analysis):
         else:
             template = "with no chat template"
         yield (
-            f"Each prompt was continued {sampling['samples']} times, for up to {sampling['max_new_tokens']} tokens, "
-            f"{template}, and languages were identified by {entry.result.settings['identifier']}."
+            f"Each prompt was continued {counted(sampling['samples'], 'time')}, for up to "
+            f"{sampling['max_new_tokens']} tokens, {template}, and languages were identified by "
+            f"{entry.result.settings['identifier']}."
         )
         if entry.slot.corpus == BUILT_IN_PROMPTS:
             yield "The built-in prompts are model-written and model-translated."

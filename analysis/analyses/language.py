@@ -118,8 +118,12 @@ class LanguageIdentity(Seeded):
         question="Do sentences fall into a cluster for each language?",
     )
     methods_text = (
-        "K-Means was run in the original space with k set to the number of languages, with restarts, and clusters "
-        "were matched to languages one to one."
+        'Language identity follows Nigatu, Tonja and Kalita, "The Less the Merrier? Investigating Language '
+        'Representation in Multilingual Models". '
+        "K-Means was run in the original space with k set "
+        "to the number of languages, and clusters were matched to languages one to one. Chance is the same clusters "
+        "matched to permuted languages, and the n-gram baseline is K-Means on TF-IDF of character 1- to 3-grams. A "
+        "ridge classifier gave the probe's accuracy."
     )
 
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:

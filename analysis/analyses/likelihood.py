@@ -60,6 +60,7 @@ class Likelihood(TextScoring):
     name = LIKELIHOOD
     title = "Likelihood"
     position = 70  # The report's sections are sorted by this.
+    methods_text = "Bits per byte are a text's negative log-probability, in bits, over its length in UTF-8."
     dimensions = (CORPUS, _SCORING, SPLIT, MODEL, LANGUAGE, _PIVOT)
     metrics = (
         Metric(

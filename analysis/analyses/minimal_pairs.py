@@ -43,6 +43,9 @@ class MinimalPairs(TextScoring):
     name = MINIMAL_PAIRS
     title = "Minimal pairs"
     position = 71  # The report's sections are sorted by this.
+    methods_text = (
+        "A minimal pair counts as right if its good sentence is the more probable, and a tie counts as wrong."
+    )
     dimensions = (CORPUS, SPLIT, MODEL, LANGUAGE)
     metrics = (
         Metric(

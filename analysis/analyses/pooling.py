@@ -78,6 +78,7 @@ class Poolings(OfTask):
     title = "Poolings compared"
     version = 3  # It rises when the scores change.
     position = 60  # The report's sections are sorted by this.
+    methods_text = "Poolings were compared in pairs, each at the layer where it was best on dev in that metric."
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
     spans_languages = False  # No result needs the vectors of several languages.
     metrics = _declare_metrics()

@@ -120,6 +120,12 @@ class Retrieval(Analysis):
     version = 3  # It rises when the scores change.
     position = 30  # The report's sections are sorted by this.
     needs = Needs("sentence")
+    methods_text = (
+        "In retrieval, the pivot language's sentences were ranked by their cosine with each sentence. Accuracy is how "
+        "often the translation came first, and MEXA how often it did so in both directions. Centred scores first "
+        "subtract each language's mean. Centred accuracy on dev chose the layer, and without a dev split the last "
+        "layer is shown."
+    )
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
         Metric(

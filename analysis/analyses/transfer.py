@@ -76,6 +76,11 @@ class Transfer(OfTask):
     title = "Cross-lingual transfer"
     version = 3  # It rises when the scores change.
     position = 40  # The report's sections are sorted by this.
+    methods_text = (
+        "For transfer, a probe was fitted and its layer chosen on the source language, and it was then scored on each "
+        "target. Labels that the source lacks count as errors. Any centred scores first move the mean of the "
+        "target's train onto the source's."
+    )
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),

@@ -86,7 +86,7 @@ class ProbeKind(ABC):
         """Fit the probe, and return an estimator that has `predict`. `training.train` documents the parameters."""
 
     @abstractmethod
-    def describe(self, identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+    def describe(self, identity: Mapping[str, Any], is_numeric: bool) -> str:
         """Return a sentence for the report's methods. `identity` holds the fields of the `Probe`, as stored."""
 
     def check_settings(self, probe: ProbeSettings) -> None:  # noqa: B027
@@ -169,7 +169,7 @@ class MlpKind(ProbeKind):
                 estimator, features, labels, score_on_dev, probe.patience, probe.max_epochs, scores_a_loss
             )
 
-    def describe(self, identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+    def describe(self, identity: Mapping[str, Any], is_numeric: bool) -> str:
         """Name the architecture, any changed settings, and how training stops."""
         parameters = identity["parameters"]
         role = _name_role(is_numeric)
@@ -179,7 +179,7 @@ class MlpKind(ProbeKind):
         return (
             f"The probe {identity['name']} is {architecture} (scikit-learn's MLP{role.title()}){changes}, trained with "
             f"{solver} and an L2 penalty after {identity['scaling']} scaling for at most {identity['max_epochs']} "
-            f"epochs, stopped on dev with a patience of {identity['patience']} epochs, and {_describe_seeds(seeds)}."
+            f"epochs, and stopped on dev with a patience of {identity['patience']} epochs."
         )
 
     def _describe_architecture(self, parameters: Mapping[str, Any], role: str) -> str:
@@ -232,7 +232,7 @@ class RidgeKind(ProbeKind):
         best_fit = max(fits_by_labelling[0], key=score_on_dev)
         return Fitted(best_fit, epochs=0, converged=True)
 
-    def describe(self, identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+    def describe(self, identity: Mapping[str, Any], is_numeric: bool) -> str:
         """Name the scaling, and the penalties that were tried."""
         penalties = [f"{penalty:g}" for penalty in read_penalties(identity["parameters"])]
         if len(penalties) == 1:
@@ -287,8 +287,8 @@ class UserEstimatorKind(ProbeKind):
         converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
         return Fitted(estimator, epochs=0, converged=converged)
 
-    def describe(self, identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
-        return f"The probe {identity['name']} is the user's own estimator, {_describe_seeds(seeds)}."
+    def describe(self, identity: Mapping[str, Any], is_numeric: bool) -> str:
+        return f"The probe {identity['name']} is the user's own estimator."
 
 
 # The kinds that users choose by name. A user's estimator is chosen by passing it, so it is not among them.
@@ -328,7 +328,3 @@ def _fitting_with_sklearn() -> Iterator[list[warnings.WarningMessage]]:
 
 def _name_role(is_numeric: bool) -> str:
     return "regressor" if is_numeric else "classifier"
-
-
-def _describe_seeds(seeds: int) -> str:
-    return "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"

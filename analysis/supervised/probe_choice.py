@@ -130,9 +130,9 @@ def probe_identity(probe: Probe) -> dict[str, Any]:
     return identity
 
 
-def describe_probe(identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+def describe_probe(identity: Mapping[str, Any], is_numeric: bool) -> str:
     """Return a sentence about a stored probe, for the report's methods."""
-    return _find_stored_kind(identity).describe(identity, seeds, is_numeric)
+    return _find_stored_kind(identity).describe(identity, is_numeric)
 
 
 def drop_unused_settings(identity: Mapping[str, Any]) -> dict[str, Any]:

@@ -112,7 +112,7 @@ class Supervised(Seeded):
         identity = _read_probe_identity(entry)
         if identity.get("kind") in (*PROBE_KINDS, USER_KIND_NAME):
             metric = TASK_METRICS[entry.notes.recipe.get("metric", "accuracy")]
-            yield describe_probe(identity, entry.seeds, metric.is_numeric)
+            yield describe_probe(identity, metric.is_numeric)
         yield from super().describe(entry)
 
 

@@ -5,7 +5,8 @@ The key explains the table's units, brackets and bold type, and has a lettered f
 "Key" is meant as in a map's legend. A *share* is a proportion, which is shown in per cent.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, product
 from string import ascii_lowercase
 
 from probestore.reports.formats.column_widths import Column, find_unnamed_metric, list_scores
@@ -21,7 +22,7 @@ class TableKey:
     scores
         All the scores in the table.
     footnotes
-        The groups of warnings by their letters, the most serious first. Any after "z" are left out.
+        The groups of warnings by their letters, the most serious first. After "z" come "aa", "ab" and so on.
     """
 
     def __init__(self, columns: Sequence[Column]) -> None:
@@ -29,16 +30,17 @@ class TableKey:
         warnings: list[LocatedWarning] = []
         for score in self.scores:
             warnings += score.warnings
-        self.footnotes = dict(zip(ascii_lowercase, group_warnings(warnings), strict=False))
+        self.footnotes = dict(zip(_generate_letters(), group_warnings(warnings), strict=False))
         self._letter_by_message = {}
         for letter, group in self.footnotes.items():
             for warning in group:
                 self._letter_by_message[warning.text] = letter
 
     def footnote_letters(self, score: Score) -> str:
-        """Return the letters of the footnotes that apply to a score, such as "ac"."""
-        letters = {self._letter_by_message.get(message, "") for message in score.warning_texts}
-        return "".join(sorted(letters))
+        """Return the letters of the footnotes that apply to a score, such as "ac", or "a,c,ab" if there are many."""
+        applying = {self._letter_by_message.get(message) for message in score.warning_texts}
+        separator = "," if len(self.footnotes) > len(ascii_lowercase) else ""
+        return separator.join(letter for letter in self.footnotes if letter in applying)
 
     def explanations(self) -> list[str]:
         """List a sentence for each convention that the table's scores use."""
@@ -61,6 +63,12 @@ class TableKey:
         if "base only" in remarks:
             sentences.append("Base only: just the model that it was adapted from was trained on the language.")
         return sentences
+
+
+def _generate_letters() -> Iterator[str]:
+    for length in count(1):
+        for letters in product(ascii_lowercase, repeat=length):
+            yield "".join(letters)
 
 
 def format_metric_line(columns: Sequence[Column]) -> str:

@@ -1,7 +1,8 @@
 """Write a table as LaTeX for a paper.
 
-The source needs only the booktabs package. A table that does not fit a text block of 16 by 22 cm is split, by columns
-and by rows, into several floats. LaTeX cannot be asked for widths here, so they are estimated, in ems.
+The source needs only the booktabs package. A table that is wider than a text block of 16 by 22 cm first puts each
+interval under its score. If that is not enough, its columns are split into parts, which share a float if they fit one
+page. A long table is split by rows. LaTeX cannot be asked for widths here, so they are estimated, in ems.
 
 A table's *key* (`TableKey`) is its legend: the explanations and footnotes under it. *Key columns* are something else:
 the leading columns, such as the model, that tell its rows apart and are repeated in each part of a split table.
@@ -10,8 +11,8 @@ the leading columns, such as the model, that tell its rows apart and are repeate
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
@@ -47,6 +48,7 @@ _BOLD_SCALE = 1.05
 _WRAPPING_OVERHEAD = 1.15  # Wrapped text takes more room, as a line ends before any word that does not fit.
 # Lines are 11 pt apart, so 44 take 17 cm of the 22. That leaves 5 cm for the caption, the headings and the key.
 _MAX_LINES_PER_PAGE = 44
+_LINES_BETWEEN_PARTS = 5  # For a further part's rules and headings.
 _MAX_WAITING_FLOATS = 12  # LaTeX stops with an error if too many floats are waiting for a page.
 
 # Sets \isenclosed to 1 if the user put the file inside a float or a box. The float and its caption are then skipped.
@@ -58,6 +60,9 @@ _SET_FONT = (
     rf"\fontsize{{{_FONT_POINTS}}}{{11}}\selectfont"
     rf"\setlength{{\tabcolsep}}{{{_COLUMN_GAP * _FONT_POINTS / 2:.2f}pt}}"
 )
+
+_Part = dict[int, float]  # Columns that fit the page together: each one's index, and its width.
+_Float = tuple[list[int], list[_Part]]  # Its row numbers, and the parts that stand in it, one under another.
 
 
 def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
@@ -73,31 +78,63 @@ def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     line_above = join_non_empty("; ", [metric_line, *constants])
 
     latex_columns = [_LatexColumn(column, key, format_heading(column, metric_line)) for column in columns]
-    # Each part is a set of columns that fit the page together, as a dict from a column's index to its width.
-    parts = split_to_fit([column.measure() for column in latex_columns], count_key_columns(columns), _PAGE_WIDTH)
-    pages = _split_rows_into_pages(latex_columns, parts, len(table))
-    floats = list(product(pages, parts))
+    stacked_columns = [replace(column, is_stacked=True) for column in latex_columns]
+    key_count = count_key_columns(columns)
+    floats = _arrange_floats(latex_columns, key_count, len(table))
+    stacked_floats = _arrange_floats(stacked_columns, key_count, len(table))
+    if _count_pieces(stacked_floats) < _count_pieces(floats):
+        latex_columns = stacked_columns
+        floats = stacked_floats
 
     lines = [_DETECT_ENCLOSURE]
-    for number, (rows, widths) in enumerate(floats, 1):
+    for number, (rows, parts_in_float) in enumerate(floats, 1):
         lines += _open_float(caption, label, number, len(floats))
-        lines += _write_tabular(latex_columns, widths, rows, line_above)
+        for position, widths in enumerate(parts_in_float):
+            if position > 0:
+                lines.append(r"\par\medskip")
+            lines += _write_tabular(latex_columns, widths, rows, line_above)
         lines += _close_float(key, number, len(floats))
     return prepend_definitions("\n".join(lines) + "\n")
 
 
+def _count_pieces(floats: Sequence[_Float]) -> tuple[int, int]:
+    """Count the floats, and the tabulars in them."""
+    return len(floats), sum(len(parts) for _, parts in floats)
+
+
+def _arrange_floats(columns: Sequence["_LatexColumn"], key_count: int, row_count: int) -> list[_Float]:
+    """Share a table out among floats that each fit a page."""
+    parts = split_to_fit([column.measure() for column in columns], key_count, _PAGE_WIDTH)
+    lines_by_row = _count_lines_by_row(columns, parts, row_count)
+    lines_in_all = len(parts) * sum(lines_by_row) + (len(parts) - 1) * _LINES_BETWEEN_PARTS
+    if lines_in_all <= _MAX_LINES_PER_PAGE:
+        return [(list(range(row_count)), parts)]
+    floats = []
+    for rows in _split_rows_into_pages(lines_by_row):
+        floats += [(rows, [part]) for part in parts]
+    return floats
+
+
 def _open_float(caption: str, label: str, number: int, count: int) -> list[str]:
     """Return the lines that open a float and give its caption. It is float `number` of `count`, counting from 1."""
+    opening = r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering"
+    caption = _drop_sentences_with_commands(caption)
     if count > 1:
-        caption += f" Part {number} of {count}."
+        caption = f"{caption} Part {number} of {count}."
+    caption_source = _escape_breakable(caption).strip()
+    if not caption_source:
+        return [opening + r"\fi"]
     label_command = ""
     if label:
         suffix = f"-{number}" if number > 1 else ""
         label_command = rf"\label{{tab:{label}{suffix}}}"
-    return [
-        r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering",
-        rf"\caption{{{_escape_breakable(caption)}}}{label_command}\smallskip\fi",
-    ]
+    return [opening, rf"\caption{{{caption_source}}}{label_command}\smallskip\fi"]
+
+
+def _drop_sentences_with_commands(caption: str) -> str:
+    """Take out of a caption what it tells the page's reader to type, which stands between backticks."""
+    sentences = re.split(r"(?<=\.) ", caption)
+    return " ".join(sentence for sentence in sentences if not re.search(r"`(probestore |--)[^`]*`", sentence))
 
 
 def _close_float(key: TableKey, number: int, count: int) -> list[str]:
@@ -118,12 +155,13 @@ class _LatexColumn:
     """Measures and writes one column of a table.
 
     A column of scores takes two LaTeX columns: one for the numbers, aligned right, and one for the footnote letters and
-    details that follow each number in small type.
+    details that follow each number in small type. If it `is_stacked`, the details stand under the number instead.
     """
 
     column: Column
     key: TableKey
     heading: str
+    is_stacked: bool = False
 
     @property
     def alignment(self) -> str:
@@ -140,7 +178,7 @@ class _LatexColumn:
     def measure(self) -> WidthRange:
         """Measure the column, with its gap. Text may wrap, but scores never do."""
         if self.column.scores:
-            cells_width = self._measure_scores()
+            cells_width = self._scores_width
             minimum = cells_width
         else:
             cells_width = max(map(width_in_ems, self.column.texts), default=0)
@@ -150,25 +188,34 @@ class _LatexColumn:
         preferred = max(cells_width, width_in_ems(self.heading))
         return WidthRange(minimum + _COLUMN_GAP, preferred + _COLUMN_GAP)
 
-    def _measure_scores(self) -> float:
-        """Measure the cells of a column of scores, which may also have some cells of plain text."""
+    @cached_property
+    def _scores_width(self) -> float:
+        """The width of the cells of a column of scores, which may also have some cells of plain text."""
         scores = self.column.scores
         numbers = max(
             _BOLD_SCALE * width_in_ems(_with_minus_signs(score.format_value(percent=True))) for score in scores
         )
         after_numbers = _SMALL_TYPE_SCALE * max(self._measure_after_number(score) for score in scores)
         texts = [width_in_ems(cell) for cell in self.column.cells if isinstance(cell, str)]
+        for score in scores:
+            texts += [_SMALL_TYPE_SCALE * width_in_ems(line) for line in self._lines_below(score)]
         return max([numbers + after_numbers, *texts])
 
     def _measure_after_number(self, score: Score) -> float:
         # The footnote letters are a superscript and the layer is a subscript, so one stands over the other.
         scripts = max(width_in_ems(self.key.footnote_letters(score)), width_in_ems(score.layer))
-        return scripts + width_in_ems(_format_details(score)) + _SPACE_BEFORE_DETAILS
+        if self.is_stacked:
+            return scripts + _SPACE_BEFORE_DETAILS
+        return scripts + width_in_ems(" ".join(_list_details(score))) + _SPACE_BEFORE_DETAILS
+
+    def _lines_below(self, score: Score) -> list[str]:
+        return _list_details(score) if self.is_stacked else []
 
     def count_lines(self, row: int, width: float) -> int:
         """Estimate, generously, how many lines a row's cell takes in a column of this width."""
+        cell = self.column.cells[row]
         if self.column.scores:
-            return 1
+            return 1 + len(self._lines_below(cell)) if isinstance(cell, Score) else 1
         text_room = (width - _COLUMN_GAP) or 1
         lines = width_in_ems(self.column.texts[row]) / text_room
         return 1 if lines <= 1 + _TOLERANCE else math.ceil(_WRAPPING_OVERHEAD * lines)
@@ -207,9 +254,13 @@ class _LatexColumn:
             scripts += f"_{{{score.layer}}}"
 
         after_number = f"${scripts}$" if scripts else ""
-        details = escape_latex(_format_details(score))
+        details = [escape_latex(detail) for detail in _list_details(score)]
+        if self.is_stacked:
+            lines = [number + after_number, *map(_in_small_type, details)]
+            stack = r" \par ".join(rf"\mbox{{{line}}}" for line in lines)
+            return _across_both_columns(_parbox(stack, self._scores_width, "t", r"\centering"))
         if details:
-            after_number += rf"\,{{\fontsize{{7}}{{8}}\selectfont {details}}}"
+            after_number += r"\," + _in_small_type(" ".join(details))
         return f"{number} &{after_number}"
 
 
@@ -218,28 +269,33 @@ def _across_both_columns(source: str) -> str:
     return rf"\multicolumn{{2}}{{c}}{{{source}}}"
 
 
+def _in_small_type(source: str) -> str:
+    return rf"{{\fontsize{{7}}{{8}}\selectfont {source}}}"
+
+
 def _with_minus_signs(text: str) -> str:
     return text.replace("-", "−")
 
 
-def _format_details(score: Score) -> str:
-    """Return the text in small type after a score. Its layer is a subscript, and so is not part of that."""
+def _list_details(score: Score) -> list[str]:
+    """List the texts in small type beside a score. Its layer is a subscript, and so is not among them."""
     details = [score.format_interval(percent=True), score.pooling, str(score.remark or "")]
-    return _with_minus_signs(join_non_empty(" ", details))
+    return [_with_minus_signs(detail) for detail in details if detail]
 
 
-def _split_rows_into_pages(
-    columns: Sequence[_LatexColumn], parts: Sequence[Mapping[int, float]], row_count: int
-) -> list[list[int]]:
-    """Return the row numbers of each page. `parts`, from `split_to_fit`, all have their page breaks in common."""
+def _count_lines_by_row(columns: Sequence[_LatexColumn], parts: Sequence[_Part], row_count: int) -> list[int]:
+    """Count the lines that each row takes in the part where it is tallest, since parts share their page breaks."""
     sized_columns = []
     for widths in parts:
         sized_columns += [(columns[index], width) for index, width in widths.items()]
+    return [max(column.count_lines(row, width) for column, width in sized_columns) for row in range(row_count)]
 
+
+def _split_rows_into_pages(lines_by_row: Sequence[int]) -> list[list[int]]:
+    """Return the row numbers of each page."""
     pages: list[list[int]] = [[]]
     lines_on_page = 0
-    for row in range(row_count):
-        lines = max(column.count_lines(row, width) for column, width in sized_columns)
+    for row, lines in enumerate(lines_by_row):
         if pages[-1] and lines_on_page + lines > _MAX_LINES_PER_PAGE:
             pages.append([])
             lines_on_page = 0
@@ -320,5 +376,5 @@ def _write_key(key: TableKey) -> str:
         sentences.append("A subscript is the layer.")
     pieces = [escape_latex(sentence) for sentence in sentences]
     for letter, group in key.footnotes.items():
-        pieces.append(rf"$^{{\mathrm{{{letter}}}}}$\,{_escape_breakable(group.text)}.")
+        pieces.append(rf"$^{{\mathrm{{{letter}}}}}$\,{_escape_breakable(group.text_without_remedy)}.")
     return " ".join(pieces)

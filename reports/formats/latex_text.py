@@ -18,8 +18,9 @@ _ESCAPES = str.maketrans(
         "·": r"$\cdot$",
         "²": "$^2$",
         "−": "$-$",
-        "\n": " ",
-        "\t": " ",
+        # Control characters stop LaTeX. Those that break a line become spaces.
+        **dict.fromkeys(map(chr, [*range(0x20), *range(0x7F, 0xA0)]), ""),
+        **dict.fromkeys("\n\t\r\v\f", " "),
         **{character: "\\" + character for character in "&%$#_{}"},
     }
 )

@@ -107,7 +107,7 @@ def test_a_warning_of_single_layers_names_no_layer_where_it_does_not_hold():
     api.analyse(tasks="pos", poolings=["first", "mean"], probe="ridge", seeds=1, workers=0)
     (line,) = (line for line in warnings_of("results", "--task", "pos") if "are the same" in line)
     assert set(line.split(": ")[1].split("; ")) == {
-        "a, Swahili, first pooling (layer 1)",
-        "a, Swahili, mean pooling (layer 2)",
-        "b, Swahili, first pooling (layer 2)",
+        "a in Swahili, first pooling (layer 1)",
+        "a in Swahili, mean pooling (layer 2)",
+        "b in Swahili, first pooling (layer 2)",
     }
