@@ -84,7 +84,7 @@ def analyse(
     from probestore.reports import terminal
 
     by_task = probestore.api.analyse(study, store=store, force=force, **settings)
-    terminal.show_results(*by_task.values(), store=probestore.open_store(store), best=True)
+    terminal.show_answers(list(by_task.values()), probestore.open_store(store), store)
 
 
 @command
@@ -103,6 +103,7 @@ def results(
     ] = None,
     where: options.Where = None,
     form: options.Output = options.Format.table,
+    everything: options.Everything = False,
     store: options.Store = Path("features"),
 ) -> None:
     """Print a task's scores."""
@@ -112,8 +113,9 @@ def results(
     conditions |= {"corpus": corpus, "model": model, "language": language, "layer": layer}
     if pooling:  # `--where pooling=mean` says the same.
         conditions["pooling"] = [*pooling, *conditions.get("pooling", [])]
-    rows = probestore.api.results(task, store=store, best=best, by=by, **conditions)
-    terminal.show_results(rows, store=probestore.open_store(store), form=form, best=best or bool(by))
+    read = partial(probestore.api.results, task, store=store, by=by, **conditions)
+    read_best = None if best or by else partial(read, best=True, quiet=True)
+    terminal.show_results(read(best=best), probestore.open_store(store), form, everything, read_best)
 
 
 @command
@@ -139,6 +141,7 @@ def compare(
     ] = None,
     where: options.Where = None,
     form: options.Output = options.Format.table,
+    everything: options.Everything = False,
     store: options.Store = Path("features"),
 ) -> None:
     """Test whether a model beats another, a layer another, or a probe its baseline."""
@@ -147,11 +150,16 @@ def compare(
     conditions = options.parse_where(where, ["against", "metric", "pooling"])
     conditions |= {"corpus": corpus, "language": language, "pooling": pooling}
     rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **conditions)
-    terminal.show_comparison(rows, probestore.open_store(store), form)
+    terminal.show_comparison(rows, probestore.open_store(store), form, everything)
 
 
 @command
-def audit(study: options.Study = None, form: options.Output = options.Format.table, **settings: Any) -> None:
+def audit(
+    study: options.Study = None,
+    form: options.Output = options.Format.table,
+    everything: options.Everything = False,
+    **settings: Any,
+) -> None:
     """Check a corpus and its tokenisation. Needs no weights and no store."""
     from probestore.reports import terminal
 
@@ -159,15 +167,16 @@ def audit(study: options.Study = None, form: options.Output = options.Format.tab
         rows = probestore.api.audit(study, **settings)
     except ProbestoreError as error:
         if error.partial is not None:
-            terminal.show_unstored(error.partial, form)
+            terminal.show_unstored(error.partial, form, everything)
         raise
-    terminal.show_unstored(rows, form)
+    terminal.show_unstored(rows, form, everything)
 
 
 @command
 def coverage(
     study: options.Study = None,
     form: options.Output = options.Format.table,
+    everything: options.Everything = False,
     out: Annotated[Path | None, Option(help="Write the maps and family trees to this folder.")] = None,
     store: Annotated[Path | None, Option(help="Keep the tables in this store, for its report.")] = None,
     **settings: Any,
@@ -175,7 +184,7 @@ def coverage(
     """Show which languages a model was trained on, and which it leaves out."""
     from probestore.reports import terminal
 
-    terminal.show_coverage(probestore.api.coverage(study, store=store, out=out, **settings), form)
+    terminal.show_coverage(probestore.api.coverage(study, store=store, out=out, **settings), form, everything)
 
 
 @command
@@ -189,7 +198,7 @@ def finetune(
     from probestore.reports import terminal
 
     rows = probestore.api.finetune(study, store=store, out=out, **settings)
-    terminal.show_results(rows, store=probestore.open_store(store), best=True)
+    terminal.show_answers([rows], probestore.open_store(store), store)
 
 
 @command
@@ -197,7 +206,8 @@ def erase(study: options.Study = None, store: options.Store = Path("features"), 
     """Erase a word label from each layer, and see what that costs the language model."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.erase(study, store=store, **settings), store=probestore.open_store(store))
+    rows = probestore.api.erase(study, store=store, **settings)
+    terminal.show_answers([rows], probestore.open_store(store), store)
 
 
 @command
@@ -205,7 +215,8 @@ def generate(study: options.Study = None, store: options.Store = Path("features"
     """Sample continuations, and see whether they stay in the prompt's language."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.generate(study, store=store, **settings), store=probestore.open_store(store))
+    rows = probestore.api.generate(study, store=store, **settings)
+    terminal.show_answers([rows], probestore.open_store(store), store)
 
 
 @command
@@ -222,7 +233,7 @@ def likelihood(
     if dry_run:
         terminal.show_plan(rows)
     else:
-        terminal.show_with_tests(rows, probestore.open_store(store), partial(probestore.api.compare, store=store))
+        terminal.show_likelihood(rows, probestore.open_store(store), store)
 
 
 @command
@@ -230,7 +241,8 @@ def steer(study: options.Study = None, store: options.Store = Path("features"), 
     """Push a model into another language as it writes, and see what comes out."""
     from probestore.reports import terminal
 
-    terminal.show_steering(probestore.api.steer(study, store=store, **settings), probestore.open_store(store))
+    rows = probestore.api.steer(study, store=store, **settings)
+    terminal.show_steering(rows, probestore.open_store(store), store)
 
 
 @command
@@ -276,14 +288,15 @@ def run(
 
 
 @command
-def info(form: options.Output = options.Format.table, store: options.Store = Path("features")) -> None:
+def info(
+    form: options.Output = options.Format.table,
+    everything: options.Everything = False,
+    store: options.Store = Path("features"),
+) -> None:
     """List what a store holds, what it has set aside, and which vectors were pruned."""
     from probestore.reports import terminal
 
-    terminal.show_catalog(probestore.api.info(store=store), form)
-    opened = probestore.open_store(store)
-    terminal.show_model_outputs(opened)
-    terminal.show_pruned_and_set_aside(opened, form)
+    terminal.show_store(probestore.api.info(store=store), probestore.open_store(store), form, everything)
 
 
 @command

@@ -15,6 +15,7 @@ from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
 from probestore.reports import figure_facts, tables, warning_groups
 from probestore.reports.folder import PAGE
+from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.store.query import Reader
 
@@ -62,12 +63,13 @@ class BestRows(dict[str, pd.DataFrame]):
 def _task_as_html(rows: pd.DataFrame, declaration: Declaration) -> str:
     """Return a heading, a summary table and a list of warnings for one task."""
     pooling = figure_facts.find_only_pooling(rows)
-    scope = figure_facts.describe_scope(rows)
+    summary = tables.summary_table(rows, declaration)
+    scope = figure_facts.describe_scope(rows if shows_intervals(summary) else rows.assign(low=None))
     if pooling:
         scope = f", {pooling} pooling{scope}"
     heading = f"<p><b>{escape(figure_facts.describe_task(rows, declaration))}</b>{escape(scope)}</p>"
     groups = warning_groups.group_warnings(warning_groups.list_result_warnings(rows, declaration))
     warning_items = "".join(f"<li>{escape(str(group))}</li>" for group in groups)
-    table = tables.summary_table(rows, declaration).map(str).to_html(index=False)
+    table = summary.map(str).to_html(index=False)
     # The class keeps Jupyter from reading a $ in the user's text as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{warning_items}</ul></div>'

@@ -25,6 +25,7 @@ Store = Annotated[Path, Option("--store", help="The store's folder.")]
 Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in study. Default: ./study.toml.")]
 Force = Annotated[bool, Option("--force", help="Fit and score again even what is stored.")]
 Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]
+Everything = Annotated[bool, Option("--all", help="Print everything, even if that is over 40 lines.")]
 Out = Annotated[Path, Option("--out", help="The folder to write to.")]
 OnlyList = Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")]
 

@@ -72,6 +72,11 @@ def list_scores(columns: Sequence[Column]) -> list[Score]:
     return scores
 
 
+def shows_intervals(table: pd.DataFrame) -> bool:
+    """Return whether any score in a table is printed with its interval."""
+    return any(score.format_interval(percent=False) for score in list_scores(list_columns(table)))
+
+
 def find_unnamed_metric(columns: Sequence[Column]) -> str:
     """Return the label of the table's only metric, if no heading or cell gives it. Otherwise return "".
 

@@ -1,5 +1,6 @@
 """Write a table as plain text that fits a terminal. Widths are in character cells."""
 
+import os
 import textwrap
 from collections.abc import Mapping, Sequence
 
@@ -30,7 +31,7 @@ def to_text(table: pd.DataFrame) -> str:
     If it is too wide, the columns that are the same in every row move to a line above it. If it is still too wide, it
     is split into several tables.
     """
-    line_width = _choose_line_width()
+    line_width = choose_line_width()
     room = line_width + _COLUMN_GAP  # Each column's width includes a gap, which the last column does not need.
     columns = list_columns(table)
     constants: list[str] = []
@@ -51,10 +52,11 @@ def to_text(table: pd.DataFrame) -> str:
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
-def _choose_line_width() -> int:
-    """Return the terminal's width up to the maximum. A pipe or a log has no width to fit, and gets the maximum."""
+def choose_line_width() -> int:
+    """Return the terminal's width up to the maximum. A pipe or a log gets the maximum, unless COLUMNS is set."""
     console = Console()
-    return min(console.width, MAX_LINE_WIDTH) if console.is_terminal else MAX_LINE_WIDTH
+    has_width = console.is_terminal or os.environ.get("COLUMNS", "").isdigit()
+    return min(console.width, MAX_LINE_WIDTH) if has_width else MAX_LINE_WIDTH
 
 
 def _fill_lines(phrases: Sequence[str], line_width: int) -> list[str]:
@@ -69,10 +71,11 @@ def _fill_lines(phrases: Sequence[str], line_width: int) -> list[str]:
 
 
 def _measure(column: Column) -> WidthRange:
-    """Measure a column, with its gap. A heading wraps between its words, long text may wrap, and a score never does."""
+    """Measure a column, with its gap. A heading or a long text wraps between its words, and a score never does."""
     longest_heading_word = max(map(cell_len, column.heading.split()), default=0)
     longest_cell = max(map(cell_len, column.texts), default=0)
-    cells_minimum = longest_cell if column.scores else min(longest_cell, _WRAP_WIDTH)
+    longest_word = max(map(cell_len, " ".join(column.texts).split()), default=0)
+    cells_minimum = longest_cell if column.scores else max(longest_word, min(longest_cell, _WRAP_WIDTH))
     minimum = max(cells_minimum, min(longest_heading_word, _WRAP_WIDTH))
     preferred = max(longest_cell, cell_len(column.heading))
     return WidthRange(minimum + _COLUMN_GAP, preferred + _COLUMN_GAP)

@@ -22,6 +22,11 @@ _PAIRED_COLUMNS = {"pooling": "pooling", "layers": "layer", "train_sentences": "
 
 def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Lay out the rows from `api.compare` for reading, with a row for each test."""
+    return label_columns(unlabelled_comparison(rows, declaration), declaration)
+
+
+def unlabelled_comparison(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Return `comparison_table`'s table, with its columns under their names in the code."""
     # Under cross-validation each fold chooses its own best layer, so a side may get a layer such as "4/7".
     rows = with_fold_layers(rows)
     rows = with_fold_layers(rows, "other_")
@@ -46,7 +51,7 @@ def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFra
     table["p_holm"] = list(map(_make_p_cell, rows["p_holm"], as_text(rows["warning"])))
     if has_values(rows, "unlike"):  # What else the two sides differ in.
         table["unlike"] = rows["unlike"]
-    return label_columns(table, declaration)
+    return table
 
 
 def _label_opponent(name: str, declaration: Declaration) -> str:

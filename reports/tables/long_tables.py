@@ -28,7 +28,7 @@ from probestore.reports.tables.building import label_columns, make_score_cells, 
 from probestore.reports.warning_groups import LocatedWarning, list_row_warnings
 from probestore.store.query import DESCRIPTIVE
 
-_TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest baseline that needs no model.
+TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest baseline that needs no model.
 
 
 def summary_table(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
@@ -38,6 +38,11 @@ def summary_table(results: pd.DataFrame, declaration: Declaration | None = None)
     columns follow for a metric at its own best layer, and for the strongest baseline that needs no model.
     """
     declaration = declaration or declaration_of(results)
+    return label_columns(unlabelled_summary(results, declaration), declaration)
+
+
+def unlabelled_summary(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Return `summary_table`'s table, with its columns under the names of their dimensions and metrics."""
     # Under cross-validation each fold chooses its own best layer, so a row may get a layer such as "4/7".
     results = with_fold_layers(results)
     metrics = headline_metrics(results, declaration)
@@ -59,7 +64,7 @@ def summary_table(results: pd.DataFrame, declaration: Declaration | None = None)
         if len(extra_rows):
             rows = pd.concat([rows, extra_rows])
             metrics = [*metrics, *extra_rows["metric"].unique()]
-    return label_columns(pivot_cells(rows, keys, "metric", metrics), declaration)
+    return pivot_cells(rows, keys, "metric", metrics)
 
 
 def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
@@ -136,7 +141,7 @@ def _make_trivial_baseline_rows(results: pd.DataFrame, declaration: Declaration)
         kind = name.removesuffix(f"_{main_metric}").replace("_", " ")  # Such as "majority".
         remarks.append(TextWithValues(kind, {"kind": kind}))
     cells = make_score_cells(rows.assign(warning=""), declaration, shows_interval=False, extreme="", remark=remarks)
-    return with_display_names(rows, declaration).assign(metric=_TRIVIAL_BASELINE, cell=cells)
+    return with_display_names(rows, declaration).assign(metric=TRIVIAL_BASELINE, cell=cells)
 
 
 def breakdown_table(results: pd.DataFrame, declaration: Declaration, by: str = "") -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -212,7 +213,7 @@ def test_a_folder_of_phenomena_is_one_corpus_and_other_uses_of_pairs_name_their_
         records = [{"sentence_good": row.good, "sentence_bad": row.bad} for row in rows.itertuples()]
         write(Path("sets", f"{name}.jsonl"), "\n".join(map(json.dumps, records)))
     printed = invoke("likelihood", "--model", tiny("gpt2"), "--data", "sets", "--language", "eng")
-    assert "By file" in printed and "subject" in printed
+    assert "subject" in invoke(*shlex.split(printed.partition("By category: probestore ")[2].splitlines()[0]))
     assert api.results("minimal-pairs", metric="accuracy")[["language", "n"]].to_numpy().tolist() == [["eng", 12]]
     with pytest.raises(ProbestoreError, match=r"holds minimal pairs\. Score them with `probestore likelihood`"):
         api.extract(model=tiny(), data="sets")
@@ -226,7 +227,8 @@ def test_models_of_one_kind_are_tested_and_a_masked_one_never_meets_a_causal_one
     models = [tiny("gpt2"), masked_model(), tiny("llama")]
     flags = [part for model in models for part in ("--model", model)]
     printed = invoke("likelihood", *flags, "--language", "swa", "--max-test-sentences", 8)
-    assert "llama" in printed.partition("Paired tests")[2] and "masked" not in printed.partition("Paired tests")[2]
+    tested = invoke(*shlex.split(printed.partition("Paired tests: probestore ")[2].splitlines()[0]))
+    assert "llama" in tested and "masked" not in tested
     test = api.compare("likelihood", ["gpt2", "llama"], language="swa")
     bits = table("sentences", language="swa").groupby("model")[["bits", "bytes"]].sum()
     assert test["difference"].item() == pytest.approx(

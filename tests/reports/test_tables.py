@@ -39,7 +39,7 @@ NUMBER = r"-?\d+\.\d+"
 
 
 def printed(form, *arguments):
-    return {"table": read_text, "latex": read_latex}[form](invoke(*arguments, "--format", form))
+    return {"table": read_text, "latex": read_latex}[form](invoke(*arguments, "--format", form, "--all"))
 
 
 def assert_shows(cell, row, form, value="value", with_interval=True):
