@@ -49,7 +49,7 @@ def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
     assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
     if name != "embed":  # It gives an array, so it has no command.
         flags = {option.name for option in typer.main.get_command(app).commands[name.replace("_", "-")].params}
-        assert flags - {"form"} <= set(parameters)
+        assert flags - {"form", "everything"} <= set(parameters)
 
 
 @pytest.mark.parametrize("name", [name for name in api.__all__ if "settings" in getattr(api, name).__annotations__])

@@ -1,6 +1,5 @@
 """Write a table as plain text that fits a terminal. Widths are in character cells."""
 
-import os
 import textwrap
 from collections.abc import Mapping, Sequence
 
@@ -53,10 +52,9 @@ def to_text(table: pd.DataFrame) -> str:
 
 
 def choose_line_width() -> int:
-    """Return the terminal's width up to the maximum. A pipe or a log gets the maximum, unless COLUMNS is set."""
+    """Return the terminal's width up to the maximum. A pipe or a log has no width to fit, and gets the maximum."""
     console = Console()
-    has_width = console.is_terminal or os.environ.get("COLUMNS", "").isdigit()
-    return min(console.width, MAX_LINE_WIDTH) if has_width else MAX_LINE_WIDTH
+    return min(console.width, MAX_LINE_WIDTH) if console.is_terminal else MAX_LINE_WIDTH
 
 
 def _fill_lines(phrases: Sequence[str], line_width: int) -> list[str]:

@@ -170,5 +170,5 @@ def show_likelihood(rows: pd.DataFrame, store: Reader, folder: Path) -> None:
 
 def show_steering(rows: pd.DataFrame, store: Reader, folder: Path) -> None:
     """Print the scores from `api.steer`, and what they do not show."""
-    note = "The layer and strength were chosen on dev. None of this measures meaning: read the report's samples."
+    note = "Layer and strength were chosen on dev. None of this measures meaning: read the report's samples."
     show_answers([rows], store, folder, lambda results: iter([wrap(note)]))

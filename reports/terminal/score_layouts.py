@@ -115,24 +115,34 @@ class _Summary:
             cells = [replace(cell, shows_interval=False) if isinstance(cell, Score) else cell for cell in cells]
         return Column(label_for(name, self.declaration), cells)
 
+    def _choose_baselines(self, metrics: Sequence[str]) -> list[str]:
+        """Return those of `metrics` that the main score is read against, the most important first."""
+        names = [TRIVIAL_BASELINE]
+        for main in self.main_metrics:
+            # The first is the score on sentences that are not in train, which stands in for a warning.
+            names += [f"novel_{main}", f"{main}_difference", *self.declaration.metric(main).baselines]
+        baselines = [name for name in dict.fromkeys(names) if name in metrics]
+        # A main score that is itself a difference, such as erasure's effect, has none of its own.
+        return baselines or [name for name in metrics if self.declaration.is_baseline(name)]
+
     def as_rows(self, width: int) -> Layout:
         """Lay out a row for each result: its main score with the interval, its layer and its baselines."""
-        baseline_names = {TRIVIAL_BASELINE}
-        for name in self.main_metrics:
-            baseline_names.update(self.declaration.metric(name).baselines)
         others = [name for name in self.metrics if name not in self.main_metrics]
-        baselines = [name for name in others if name in baseline_names]
-        baselines.sort(key=lambda name: name != TRIVIAL_BASELINE)
+        baselines = self._choose_baselines(others)
         # A column such as "Best selectivity" is about another layer, and is left to the full table.
-        lesser = [name for name in others if name not in baseline_names and not name.startswith("best_")]
+        lesser = [name for name in others if name not in baselines and not name.startswith("best_")]
+        layers = ["layer"] if self.has_layer_column else []
+        layers += [name for name in self.details if name == "other_layer"]
+        # The kind of model says nothing about its score.
+        details = [name for name in self.details if name not in (*layers, "model_kind")]
 
         table = ShortTable(
             keys=[self._column(name) for name in self.keys],
-            details=[self._column(name) for name in self.details],
-            layers=[self._column("layer")] if self.has_layer_column else [],
+            layers=[self._column(name) for name in layers],
+            details=[self._column(name) for name in details],
             main=[self._column(name) for name in self.main_metrics],
-            baselines=[self._column(name, shows_interval=False) for name in baselines],
             # A difference between poolings says little without its interval.
+            baselines=[self._column(name, shows_interval=name.endswith("_difference")) for name in baselines],
             lesser=[self._column(name, shows_interval=name.endswith("_difference")) for name in lesser],
         ).narrowed(width)
         rows = choose_rows(table, find_rows_to_keep(self.scores), width)
@@ -181,9 +191,7 @@ def _merge_partners(table: pd.DataFrame, declaration: Declaration) -> pd.DataFra
     names = [name for name in names if name in table]
     if not names:
         return table
-    partners = [join_non_empty(", ", row) for row in table[names].replace(SAME, "").to_numpy()]
-    if "other_layer" in table:  # What is left is a pair of one model's own layers.
-        partners = [partner or f"layer {layer}" for partner, layer in zip(partners, table["other_layer"], strict=True)]
+    partners = [join_non_empty(", ", row) or "itself" for row in table[names].replace(SAME, "").to_numpy()]
     merged = table.drop(columns=names)
     merged.insert(min(table.columns.get_loc(name) for name in names), _PARTNER, partners)
     return merged

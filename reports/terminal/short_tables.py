@@ -28,7 +28,7 @@ class ShortTable:
     main
         The scores that are always shown.
     layers
-        The column of layers, if there is one. It is always shown too.
+        The columns of layers, which are always shown too.
     details
         Further columns that describe a row, such as its pooling. They are shown if there is room.
     baselines
@@ -77,8 +77,9 @@ class ShortTable:
         for column in self.lesser:
             heading_lines = _MAX_HEADING_LINES if column is self.lesser[0] else table._count_heading_lines(width)
             wider = replace(table, lesser=[*table.lesser, column])
-            if wider.fits(width, heading_lines):
-                table = wider
+            if not wider.fits(width, heading_lines):
+                break
+            table = wider
         return table
 
     def _has_key_to_spare(self) -> bool:

@@ -38,6 +38,7 @@ def answer(rows, task="pos"):
 
 @pytest.fixture(params=[100, 80])
 def width(request, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # Makes the output count as a terminal.
     monkeypatch.setenv("COLUMNS", str(request.param))
     return request.param
 

@@ -75,7 +75,7 @@ def test_sentences_that_are_in_train_too_bring_a_score_on_the_others():
         frame.loc[rows[1], ["word", "pos"]] = frame.loc[rows[0], ["word", "pos"]].to_numpy()
     api.import_vectors("m", frames.holding(frame["pos"], noise=0.8), data=frame, language="swa")
     printed = said("analyse", "--task", "pos", *QUICK)
-    assert "occur in train" not in printed and "Accuracy, not" in printed
+    assert "occur in train" not in printed and "not in train" in printed
     scored = probestore.open_store().predictions("pos", split="test", seed=0)
     in_train = frame[frame["split"] == "train"].groupby("sentence_id")["word"].agg(" ".join)
     novel = scored[~scored.groupby("sentence")["text"].transform(" ".join).isin(in_train)]
