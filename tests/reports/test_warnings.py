@@ -105,7 +105,7 @@ def test_a_warning_of_single_layers_names_no_layer_where_it_does_not_hold():
             table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(["NOUN", "VERB"])[codes])
             plant(ROOT, table, vectors, model=model, split=split, pooling=pooling)
     api.analyse(tasks="pos", poolings=["first", "mean"], probe="ridge", seeds=1, workers=0)
-    (line,) = (line for line in warnings_of("results", "--task", "pos") if "are the same" in line)
+    (line,) = (line for line in warnings_of("results", "--task", "pos", "--all") if "are the same" in line)
     assert set(line.split(": ")[1].split("; ")) == {
         "a in Swahili, first pooling (layer 1)",
         "a in Swahili, mean pooling (layer 2)",

@@ -118,4 +118,4 @@ def test_its_report_has_a_section_for_each_analysis(root):
         *("pos", "ner", "topic", "entity-type", "tag", "language", "retrieval", "transfer", "mdl", "pooling"),
         *("finetune", "generation", "coverage", "audit", "methods"),
     ]
-    assert "For tag, the layer and the pooling were chosen by selectivity on dev." in page
+    assert re.search(r"chosen on dev, [^.]*by selectivity for [^.]*tag", page)
