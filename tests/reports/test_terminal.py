@@ -119,21 +119,22 @@ def test_a_long_plan_is_summed_up_with_its_whole_total(capsys):
 
 
 @pytest.mark.slow
-def test_the_command_for_more_works_and_long_results_are_cut_only_in_the_terminal():
+def test_the_command_for_more_works_and_long_results_are_cut_only_in_the_terminal(monkeypatch):
+    monkeypatch.setattr(terminal.queried_scores, "MAX_LINES", 18)  # So that a few layers are too many.
     store = Path("it's $(mine)")
     frame = frames.words(30)
-    layers = np.random.default_rng(0).normal(size=(18, len(frame), 4))
+    layers = np.random.default_rng(0).normal(size=(7, len(frame), 4))
     api.import_vectors("m", layers, data=frame, language="swa", store=store)
     printed = invoke("analyse", "--task", "pos", "--probe", "ridge", "--seeds", 1, "--workers", 0, "--store", store)
     assert_is_one_short_table(printed, 100)
     program, *more = shlex.split(printed.splitlines()[-1].removeprefix("More: "))
     everything = invoke(*more)
     rows = api.results("pos", store=store, metric="accuracy")
-    assert program == "probestore" and len(rows) == 36
+    assert program == "probestore" and len(rows) == 14
     assert all(f"{row.value:.3f} [{row.low:.3f}" in everything for row in rows.itertuples())
 
     asked = ["results", "--task", "pos", "--store", store]
     short = said(*asked)
-    assert short.count("\n") <= 40 and printed.splitlines()[-2] in short and "--all" in short
+    assert short.count("\n") <= 18 and printed.splitlines()[-2] in short and "--all" in short
     assert "--all" not in said(*asked, "--layer", 3)
-    assert invoke(*asked, "--format", "csv", "--where", "metric=accuracy").count("\n") == 37
+    assert invoke(*asked, "--format", "csv", "--where", "metric=accuracy").count("\n") == 15
