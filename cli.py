@@ -252,6 +252,10 @@ def report(
         options.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png. Takes several.")
     ] = None,
     width: Annotated[str, Option(help="That of exported figures: page (16 cm) or column (7.7 cm).")] = "page",
+    figures: Annotated[
+        options.Many,
+        Option("--figure", "--figures", help="Export only the figure with this number on the page, such as 2.1."),
+    ] = None,
     text: Annotated[bool, Option("--text/--no-text", help="Whether to include corpus sentences.")] = True,
     task: Annotated[options.Many, Option("--task", "--tasks", help="Show only this task. Takes several.")] = None,
     model: options.Models = None,
@@ -260,7 +264,15 @@ def report(
 ) -> None:
     """Write the results as one page that opens with no network."""
     page = probestore.api.report(
-        store=store, out=out, exports=exports, width=width, text=text, task=task, model=model, language=language
+        store=store,
+        out=out,
+        exports=exports,
+        width=width,
+        figures=figures,
+        text=text,
+        task=task,
+        model=model,
+        language=language,
     )
     print(page)
 

@@ -57,6 +57,8 @@ class CautionKind:
     weight
         `serious` if the score may not mean what it seems to, `minor` if the warning hardly changes how to read it, and
         otherwise `usual`. Reports list the serious warnings first.
+    about_baseline
+        Whether it says that a score fails to beat a baseline. A finding has its own sentence for that.
 
     Examples
     --------
@@ -71,6 +73,7 @@ class CautionKind:
     wording: str
     per_layer: bool = False
     weight: Weight = "usual"
+    about_baseline: bool = False
 
     def of(self, **fields: Any) -> ScoreWarning:
         """Make a warning of this kind.

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from probestore.common.errors import join_names
-from probestore.common.text_columns import as_text
 from probestore.core.settings.setting_groups import READ_PROMPTS
 from probestore.core.tasks.estimates import RESAMPLES
+from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE
 from probestore.reports.labels import display_name_of, has_values, join_with_conjunction
@@ -23,10 +23,10 @@ _MAX_LANGUAGES = 100  # Named in one list.
 
 # For each kind of test: what was tested, and what Holm's correction covers.
 _TESTS = {
-    "models": ("Models were tested against each other", ["pairs of models", "languages"]),
-    "baseline": ("Each model was tested against its baselines", ["models", "languages"]),
-    "steps": ("A series's last step was tested against its first, each at its best layer", ["languages"]),
-    "layers": ("A series's last step was tested against its first at each layer", ["layers", "languages"]),
+    MODELS: ("Models were tested against each other", ["pairs of models", "languages"]),
+    BASELINE: ("Each model was tested against its baselines", ["models", "languages"]),
+    STEPS: ("A series's last step was tested against its first, each at its best layer", ["languages"]),
+    LAYERS: ("A series's last step was tested against its first at each layer", ["layers", "languages"]),
 }
 
 
@@ -94,22 +94,13 @@ def describe_tests(tests: pd.DataFrame) -> Iterator[str]:
         return
     tests = tests[tests["p"].notna()]
     yield "All tests are paired over the resamples and any seeds, and are two-sided."
-    kinds = _find_kinds(tests)
     for kind, (tested, family) in _TESTS.items():
-        of_kind = tests[kinds == kind]
+        of_kind = tests[tests["test"] == kind]
         if of_kind.empty:
             continue
-        if kind == "models" and has_values(of_kind, FEATURE.name):
+        if has_values(of_kind, FEATURE.name):
             family = [*family, "morphological features"]
-        scope = "for each baseline" if kind == "baseline" else "of a task and corpus"
+        scope = "for each baseline" if kind == BASELINE else "of a task and corpus"
         yield f"{tested}, with Holm's correction over the {join_with_conjunction(family)} {scope}."
-
-
-def _find_kinds(tests: pd.DataFrame) -> pd.Series:
-    """Return each test's kind. Without the column `test`, it is against either a baseline or another model."""
-    if "test" in tests:
-        return tests["test"]
-    kinds = pd.Series("models", tests.index)
-    if "against" in tests:
-        kinds[as_text(tests["against"]) != ""] = "baseline"
-    return kinds
+        if kind == MODELS and (tests["test"] == STEPS).any():
+            yield "A series entered at its best step on test, and the correction counted the pairs of all its steps."

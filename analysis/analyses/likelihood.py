@@ -88,7 +88,7 @@ class Likelihood(TextScoring):
     views = (
         BesideBaseline(
             "Bits per byte",
-            "Lower is better, and compares within a language. A masked model sees more than the n-gram does.",
+            "Lower is better, and compares within a language.",
             "bits_per_byte",
         ),
         Intervals(

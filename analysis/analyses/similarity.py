@@ -141,8 +141,7 @@ class _Pairing:
 class Similarity(Analysis):
     """Linear CKA is 1 where two layers arrange the same words or sentences alike, up to rotation and scale, and about
     0 where they are unrelated. A few huge dimensions can decide it, so read it beside the standardised one, in which
-    each dimension counts alike. It shows how much has changed, and not whether for the better. A series's curve
-    against its first step starts at the second: at the first it is 1.
+    each dimension counts alike. It shows how much has changed, and not whether for the better.
     """
 
     pivot: str = setting("pivot")

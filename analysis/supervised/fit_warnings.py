@@ -23,6 +23,7 @@ NO_BETTER = CautionKind(
     "{metric} is no better than the {baseline} baseline's, as far as this split can tell",
     per_layer=True,
     weight="serious",
+    about_baseline=True,
 )
 NO_PUNCTUATION = CautionKind("no_punctuation", "no word is tagged PUNCT, so any punctuation is scored like a word")
 KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)  # Those that any analysis with a probe may give.

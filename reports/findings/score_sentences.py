@@ -165,7 +165,7 @@ def describe_doubts(board: Leaderboard) -> Iterator[str]:
     """Yield a sentence for each kind of serious warning that the scores have."""
     warnings_by_row = warning_groups.list_row_warnings(board.rows, board.declaration)
     for group in warning_groups.group_warnings(chain.from_iterable(warnings_by_row)):
-        if group.kind.weight != "serious":
+        if group.kind.weight != "serious" or group.kind.about_baseline:
             continue
         members = set(group)
         count = sum(not members.isdisjoint(row_warnings) for row_warnings in warnings_by_row)

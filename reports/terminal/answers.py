@@ -35,9 +35,11 @@ class Answer:
 
 
 def format_answer(results: pd.DataFrame, declaration: Declaration) -> Answer:
-    """Return a task's heading, its one table, and a line on what that leaves out."""
+    """Return a task's heading, its question, its one table, and a line on what that leaves out."""
     layout = lay_out_scores(results, declaration, choose_line_width())
     text = wrap(_describe(results, declaration, layout))
+    if declaration.finding and declaration.finding.question:
+        text += wrap(declaration.finding.question)
     if layout.grid_caption:
         text += wrap(f"Cells: {layout.grid_caption}.")
     text += "".join(f"{line}\n" for line in layout.lines)

@@ -17,6 +17,7 @@ from probestore.declarations.score_warnings import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
 from probestore.reports import charts, figure_facts, tables
 from probestore.reports.content import Block, Panel, table_block
+from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.labels import varying_columns
 from probestore.reports.views.view_inputs import ViewInputs, build_blocks, metrics_present_in
 
@@ -26,9 +27,11 @@ def summary_blocks(view: Summary, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the table of scores at the best layer and pooling."""
     best = inputs.overall_best
     title = "At the last layer analysed" if _fell_back_to_last_layer(best) else view.title
-    scope = figure_facts.describe_scope(best).removeprefix(", ").capitalize()
+    table = tables.summary_table(best, inputs.declaration)
+    described = best if shows_intervals(table) else best.assign(low=None)  # Its metrics may have none.
+    scope = figure_facts.describe_scope(described).removeprefix(", ").capitalize()
     caption = f"{scope}." if scope else ""
-    yield table_block(title, caption, tables.summary_table(best, inputs.declaration), best)
+    yield table_block(title, caption, table, best)
 
 
 def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:

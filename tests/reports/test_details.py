@@ -47,7 +47,7 @@ def test_no_warning_stands_for_one_that_says_something_else():
     texts = [score_warnings.format_warnings([own], [NO_BETTER]) for own in given]
     rows = pd.DataFrame({"warning": texts}).assign(task="pos", model="m", language="swa", metric="accuracy")
     shown = [own.text for own in warning_groups.group_warnings(warning_groups.list_result_warnings(rows))]
-    assert shown == [*texts[:4], "made with …, unlike other results of this analysis"]
+    assert shown == [*texts[:4], "made with a=x, b=x, c=x or d=x, unlike other results of this analysis"]
 
 
 def test_a_colour_can_be_given_by_the_stored_name():
