@@ -42,9 +42,10 @@ def build_picture(board: Leaderboard, inputs: ViewInputs) -> tuple[list[Panel], 
         rows, declaration = _with_baselines(board, drawn, by_layer)
         chart = partial(draw_small_curves, rows, board.metric, inputs.colours, declaration, headings)
         panels.append(Panel(chart=chart, file_suffix="layers"))
-    if LAYER.name in board.rows:
-        template = "A ring marks {rule}." if has_curves else "Each score is at {rule}."
-        key.append(template.format(rule=_describe_layer_rule(board)))
+        key.append(_explain_rings(board, rows))
+    elif LAYER.name in board.rows:
+        key.append(f"Each score is at {_describe_layer_rule(board)}.")
+    key += _count_items(board)
     if panels:
         key += _explain_curves(board, drawn, has_curves)
     if varying_columns(by_layer, [POOLING.name]):
@@ -155,6 +156,25 @@ def _describe_layer_rule(board: Leaderboard) -> str:
     if has_values(board.rows, "warning") and board.rows["warning"].map(NO_DEV.says).any():
         return f"{rule}, or the last where there is no dev split"
     return rule
+
+
+def _explain_rings(board: Leaderboard, rows: pd.DataFrame) -> str:
+    """Say which layer a ring marks and, if any curve is better elsewhere, that this is no mistake."""
+    curves = rows[rows["metric"] == board.metric]
+    peaks = curves.groupby(board.key_columns)["value"].transform("min" if board.lower_is_better else "max")
+    is_off_peak = curves["ringed"].isin([True]) & (curves["value"] != peaks)
+    if is_off_peak.any():
+        return f"A ring marks {_describe_layer_rule(board)}, which need not be the curve's best point."
+    return f"A ring marks {_describe_layer_rule(board)}."
+
+
+def _count_items(board: Leaderboard) -> Iterator[str]:
+    """Yield a sentence on how many items the scores were measured on, if that is known."""
+    counts = board.rows["n"].dropna()
+    if counts.empty:
+        return
+    amounts = dict.fromkeys(f"{int(count):,}" for count in (counts.min(), counts.max()))
+    yield f"Each score is on {' to '.join(amounts)} examples."
 
 
 def _explain_curves(board: Leaderboard, drawn: pd.DataFrame, has_layers: bool) -> Iterator[str]:

@@ -22,11 +22,15 @@ from probestore.store.query import FOLD_LAYERS
 # `scores` is what `describe_result` returns. `where` is a phrase such as " in Swahili", or nothing.
 _ONE_RESULT = "For {model}{where}, {scores}."
 _EXTREME_PLACE = "The score is {extreme}{where}: {scores}."
+_SHARED_EXTREME_PLACE = "The score is {extreme}{where} (as{equals}): {scores}."
+_MAY_BE_CHANCE = "Those two have overlapping intervals, so the gap may be chance."
 _EXTREME_MODEL = "The {extreme} score is that of {model}{where}: {scores}."
+_SHARED_EXTREME_MODEL = "The joint {extreme} score is that of {model}{where}: {scores}."
 
-_ALL_BEAT = "Every score beats its baselines ({evidence})."
+# `chosen` is " at a chosen layer", or nothing if there are no layers.
+_ALL_BEAT = "Every score{chosen} beats its baselines ({evidence})."
 _ONE_BEATS = "The score beats {baselines} ({evidence})."
-_OTHERS_BEAT = "Every other score beats its baselines ({evidence})."
+_OTHERS_BEAT = "Every other score{chosen} beats its baselines ({evidence})."
 _SHORTFALLS = {
     "no better": "For {models}{where}, the score is no better than {baseline}.",
     "unclear": "For {models}{where}, the score is not clearly better than {baseline}.",
@@ -42,25 +46,34 @@ Outcome = Literal["no better", "unclear", "untested", "better"]  # From the wors
 def describe_scores(board: Leaderboard) -> Iterator[str]:
     """Yield the sentences that give a lone model's scores or, among several models, the best score."""
     rows = board.with_names(board.contenders)
-
-    def fill(template: str, row: pd.Series, **fields: str) -> str:
-        where = phrases.in_places(board, [row["place"]])
-        return template.format(model=row["model"], where=where, scores=describe_result(board, row), **fields)
-
-    def fill_extreme(template: str, extreme: str) -> str:
-        value = rows["value"].max() if extreme == "highest" else rows["value"].min()
-        equals = rows[rows["value"] == value]
-        return fill(template, equals.iloc[0], extreme=f"joint {extreme}" if len(equals) > 1 else extreme)
+    highest = rows[rows["value"] == rows["value"].max()]
+    lowest = rows[rows["value"] == rows["value"].min()]
 
     if rows["model"].nunique() > 1:
-        yield fill_extreme(_EXTREME_MODEL, "lowest" if board.lower_is_better else "highest")
-    elif len(rows) > _MOST_PLACES_IN_FULL:
-        yield fill_extreme(_EXTREME_PLACE, "highest")
-        if rows["value"].nunique() > 1:
-            yield fill_extreme(_EXTREME_PLACE, "lowest")
+        extreme, best = ("lowest", lowest) if board.lower_is_better else ("highest", highest)
+        yield _fill(_SHARED_EXTREME_MODEL if len(best) > 1 else _EXTREME_MODEL, board, best, extreme)
+    elif len(rows) <= _MOST_PLACES_IN_FULL:
+        for position in range(len(rows)):
+            yield _fill(_ONE_RESULT, board, rows.iloc[[position]])
     else:
-        for _, row in rows.iterrows():
-            yield fill(_ONE_RESULT, row)
+        yield _fill(_SHARED_EXTREME_PLACE if len(highest) > 1 else _EXTREME_PLACE, board, highest, "highest")
+        if len(highest) == len(rows):
+            return
+        yield _fill(_SHARED_EXTREME_PLACE if len(lowest) > 1 else _EXTREME_PLACE, board, lowest, "lowest")
+        if highest["low"].iloc[0] <= lowest["high"].iloc[0]:
+            yield _MAY_BE_CHANCE
+
+
+def _fill(template: str, board: Leaderboard, rows: pd.DataFrame, extreme: str = "") -> str:
+    """Fill a template with the first of `rows`. Any others have the same score."""
+    row = rows.iloc[0]
+    return template.format(
+        model=row["model"],
+        where=phrases.in_places(board, [row["place"]]),
+        equals=phrases.in_places(board, rows["place"].iloc[1:]),
+        extreme=extreme,
+        scores=describe_result(board, row),
+    )
 
 
 def describe_result(board: Leaderboard, row: pd.Series) -> str:
@@ -117,12 +130,13 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
     if p_values.empty or (beating["outcome"] == "untested").any() or not is_every_score_judged:
         return
     evidence = phrases.describe_p_values(p_values)
+    chosen = " at a chosen layer" if "layer" in board.rows else ""
     if falls_short.any():
-        yield _OTHERS_BEAT.format(evidence=evidence)
+        yield _OTHERS_BEAT.format(chosen=chosen, evidence=evidence)
     elif len(worst) == 1:
         yield _ONE_BEATS.format(baselines=phrases.list_names(beating["baseline"]), evidence=evidence)
     else:
-        yield _ALL_BEAT.format(evidence=evidence)
+        yield _ALL_BEAT.format(chosen=chosen, evidence=evidence)
 
 
 def _judge_against_baselines(board: Leaderboard) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def build_findings_section(analyses: Sequence[AnalysisFindings], notes: Sequence
         blocks.append(_tests_block(analyses))
     paragraphs = [*notes, *_describe_tests(tested)]
     grouped_warnings = warning_groups.group_warnings(_merge_warnings(analyses))
-    return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, list(_drop_repeated_keys(in_view)))
+    return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, in_view)
 
 
 def _build_answers(analysis: AnalysisFindings) -> Iterator[Block]:
@@ -96,14 +96,6 @@ def _build_answers(analysis: AnalysisFindings) -> Iterator[Block]:
         if PROBE.name in board.chosen_among:
             key.append(f"The probe is {join_with_conjunction(board.rows[PROBE.name].unique(), 'or')}.")
         yield Block(board.heading, " ".join(key), panels, statement=statement)
-
-
-def _drop_repeated_keys(answers: Sequence[Block]) -> Iterator[Block]:
-    """Yield the answers, without the caption of any that only repeats the one above."""
-    caption_above = ""
-    for answer in answers:
-        yield replace(answer, caption="") if answer.caption == caption_above else answer
-        caption_above = answer.caption
 
 
 def _describe_tests(boards: Sequence[Leaderboard]) -> Iterator[str]:

@@ -116,7 +116,7 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     api.analyse(**QUICK)
     text, _ = said()
     assert re.match(r"For m in Swahili, \S+% of tags are right at layer 1; the control gets \S+%", text)
-    assert re.search(r"For m in isiXhosa, the score is (no|not clearly) better than .+ Every other score beats", text)
+    assert re.search(r"For m in isiXhosa, the score is (no|not clearly) better than .+ Every other score .*beats", text)
 
     (answer,) = sections_of(ROOT)[0].answers
     points = pd.DataFrame(drawn(answer, "layers"))
@@ -128,7 +128,9 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     assert swahili.loc[swahili["ringed"].isin([True]), "layer"].tolist() == [1]
     # One model has no grid, so the key explains none.
     assert drawn(answer, "grid") == []
-    assert answer.caption == "A ring marks the layer that was best on dev. Bands are 95% intervals."
+    assert re.fullmatch(
+        r"A ring marks the layer that was best on dev[^.]*\. Each [^.]*\. Bands [^.]*\.", answer.caption
+    )
 
     glossary = " ".join(Path(probestore.__file__).with_name("docs").joinpath("glossary.md").read_text("utf-8").split())
     findings, section, _ = sections_of(ROOT)

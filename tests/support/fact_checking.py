@@ -69,7 +69,7 @@ class Facts:
         self.scores = self.best[self.best["metric"] == self.metric].dropna(subset="value")
         self.tests = self._narrow(tests[tests["task"] == task], heading) if len(tests) else tests
         # What earlier sentences of the answer were about.
-        self.falls_short, self.run, self.series = set(), None, None
+        self.falls_short, self.extremes, self.run, self.series = set(), [], None, None
 
     def _read(self, store, task, heading, best):
         return self._narrow(api.results(task, store=store, best=best), heading)
@@ -159,17 +159,28 @@ def _(facts, text, **where):
     facts.assert_describes(text, row)
 
 
-@says(rf"The score is (?P<joint>joint )?(?P<extreme>highest|lowest){WHERE}: (?P<text>.+)\.")
+@says(rf"The score is (?P<extreme>highest|lowest){WHERE}(?: \(as in (?P<joint>.+)\))?: (?P<text>.+)\.")
 @says(rf"The (?P<joint>joint )?(?P<extreme>highest|lowest) score is that of (?P<model>.+?){WHERE}: (?P<text>.+)\.")
 def check_extreme(facts, joint, extreme, text, **where):
     values = facts.peaks(facts.scores)["value"]
     row = facts.peaks(facts.select(**where)).iloc[0]
     assert row["value"] == (values.max() if extreme == "highest" else values.min())
     assert ((values == row["value"]).sum() > 1) == bool(joint)
+    if joint and joint != "joint ":
+        assert set(facts.select(places=joint)["value"]) == {row["value"]}
     facts.assert_describes(text, row)
+    facts.extremes.append(row)
 
 
-@says(r"(?:Every(?P<other> other)? score beats its baselines|The score beats .+) \((?P<p>p .+)\)\.")
+@says(r"Those two have overlapping intervals, so the gap may be chance\.")
+def _(facts):
+    highest, lowest = facts.extremes
+    assert highest["low"] <= lowest["high"]
+
+
+@says(
+    r"(?:Every(?P<other> other)? score(?: at a chosen layer)? beats its baselines|The score beats .+) \((?P<p>p .+)\)\."
+)
 def _(facts, other, p):
     assert bool(other) == bool(facts.falls_short)
     rows = facts.peaks(facts.scores).drop(list(facts.falls_short))
