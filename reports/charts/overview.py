@@ -54,7 +54,7 @@ def draw_tiles(cells: pd.DataFrame) -> Chart:
     - `number`, `position`: the texts in the tile, such as "81.2%" and "layer 6".
     - `shade`: how dark it is, from 0 to 1.
     - `is_best`, `leads`, `is_doubtful`: whether it gets bold type for the best score, a frame for a significant lead,
-      and a "!" for a serious warning.
+      and a "!" for a doubt.
     - `score`, `meaning`, `standing`, `warning`: the texts of its tooltip. `standing` is the paired test against the
       best model.
     - `metric`, `value`, `low`, `high`: for the CSV file that a reader can save.

@@ -139,6 +139,13 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
         yield _ALL_BEAT.format(chosen=chosen, evidence=evidence)
 
 
+def find_shortfalls(board: Leaderboard) -> set[tuple[str, str]]:
+    """Return the contender and the place of each score that is not clearly better than all its baselines."""
+    judged = _judge_against_baselines(board)
+    short = judged[judged["outcome"].isin(list(_SHORTFALLS))]
+    return set(zip(short["model"], short["place"], strict=True))
+
+
 def _judge_against_baselines(board: Leaderboard) -> pd.DataFrame:
     """Return a row for each contender and baseline, with the contender's `lead` and the `outcome`."""
     tests = board.tests_of_kind(BASELINE)

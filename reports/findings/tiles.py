@@ -11,7 +11,7 @@ import pandas as pd
 from probestore.reports.findings import phrases
 from probestore.reports.findings.leaderboards import Leaderboard
 from probestore.reports.findings.rankings import Ranking, rank_models
-from probestore.reports.findings.score_sentences import describe_result
+from probestore.reports.findings.score_sentences import describe_result, find_shortfalls
 from probestore.reports.labels import label_for, with_fold_layers
 from probestore.reports.tables.building import chosen_poolings, make_score_cells
 from probestore.reports.tables.comparisons import format_p_value
@@ -29,9 +29,12 @@ def build_tiles(board: Leaderboard) -> pd.DataFrame:
     cells = make_score_cells(rows, declaration, pooling=chosen_poolings(rows, declaration))
     rankings = {ranking.place: ranking for ranking in rank_models(board)}
 
+    shortfalls = find_shortfalls(board)
+
     tiles = []
     for (_, row), cell in zip(named_rows.iterrows(), cells, strict=True):
         ranking = rankings[row["place"]]
+        falls_short = (row["model"], row["place"]) in shortfalls
         tiles.append(
             {
                 **row[["model", "place", "value", "low", "high"]],
@@ -43,7 +46,7 @@ def build_tiles(board: Leaderboard) -> pd.DataFrame:
                 "is_best": bool(cell.extreme),
                 "leads": ranking.top == row["model"] and ranking.verdict == "leads",
                 "standing": _describe_test_against_top(ranking, row["model"]),
-                "is_doubtful": any(warning.is_serious for warning in cell.warnings),
+                "is_doubtful": falls_short or any(warning.is_serious for warning in cell.warnings),
                 "warning": "\n".join(cell.warning_texts),
             }
         )
@@ -58,7 +61,7 @@ def explain_tiles(tiles: pd.DataFrame) -> Iterator[str]:
     if tiles["leads"].any():
         yield "A frame marks a significant lead over every other model."
     if tiles["is_doubtful"].any():
-        yield "The sign ! marks a serious warning."
+        yield "The sign ! marks a score that does not clearly beat a baseline, or has a warning."
 
 
 def _describe_position(board: Leaderboard, row: pd.Series) -> str:

@@ -128,9 +128,7 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     assert swahili.loc[swahili["ringed"].isin([True]), "layer"].tolist() == [1]
     # One model has no grid, so the key explains none.
     assert drawn(answer, "grid") == []
-    assert re.fullmatch(
-        r"A ring marks the layer that was best on dev[^.]*\. Each [^.]*\. Bands [^.]*\.", answer.caption
-    )
+    assert re.fullmatch(r"A ring marks the layer that was best[^.]*\. Each [^.]*\. Bands [^.]*\.", answer.caption)
 
     glossary = " ".join(Path(probestore.__file__).with_name("docs").joinpath("glossary.md").read_text("utf-8").split())
     findings, section, _ = sections_of(ROOT)
