@@ -35,8 +35,8 @@ _SHORTFALLS = {
     "no better": "For {models}{where}, the score is no better than {baseline}.",
     "unclear": "For {models}{where}, the score is not clearly better than {baseline}.",
 }
-_ONLY_SCORE_IS_DOUBTFUL = "Warning: {warning}."
-_SOME_ARE_DOUBTFUL = "Warning on {count} of the {total} scores: {warning}."
+_DOUBT = "Warning for {models}{where}: {warning}."
+_SCATTERED_DOUBT = "Warning on {count} of the {total} scores: {warning}."
 
 _MOST_PLACES_IN_FULL = 2  # With more, only the highest and the lowest are given.
 
@@ -118,10 +118,7 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
     worst = judged.sort_values(["outcome", "lead"], kind="stable").drop_duplicates(["model", "place"]).sort_index()
     falls_short = worst["outcome"].isin(list(_SHORTFALLS))
     for (outcome, baseline), rows in worst[falls_short].groupby(["outcome", "baseline"], observed=True):
-        places_by_model = rows.groupby("model", sort=False)["place"].agg(tuple)
-        for places in places_by_model.unique():
-            models = phrases.list_names(model for model in places_by_model.index if places_by_model[model] == places)
-            where = phrases.in_places(board, places)
+        for models, where in _name_scores(board, rows):
             yield _SHORTFALLS[str(outcome)].format(models=models, where=where, baseline=baseline)
 
     beating = judged.merge(worst.loc[~falls_short, ["model", "place"]])
@@ -137,6 +134,15 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
         yield _ONE_BEATS.format(baselines=phrases.list_names(beating["baseline"]), evidence=evidence)
     else:
         yield _ALL_BEAT.format(chosen=chosen, evidence=evidence)
+
+
+def _name_scores(board: Leaderboard, rows: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Yield phrases such as ("A and B", " in Hausa") that together name exactly these rows."""
+    models_by_places: dict[tuple[str, ...], list[str]] = {}
+    for model, of_model in rows.groupby("model", sort=False):
+        models_by_places.setdefault(tuple(of_model["place"]), []).append(str(model))
+    for places, models in models_by_places.items():
+        yield phrases.list_names(models), phrases.in_places(board, places)
 
 
 def find_shortfalls(board: Leaderboard) -> set[tuple[str, str]]:
@@ -189,6 +195,10 @@ def describe_doubts(board: Leaderboard) -> Iterator[str]:
         if group.kind.weight != "serious" or group.kind.about_baseline:
             continue
         members = set(group)
-        count = sum(not members.isdisjoint(row_warnings) for row_warnings in warnings_by_row)
-        template = _SOME_ARE_DOUBTFUL if len(warnings_by_row) > 1 else _ONLY_SCORE_IS_DOUBTFUL
-        yield template.format(count=count, total=len(warnings_by_row), warning=group.text)
+        rows = board.rows[[not members.isdisjoint(row_warnings) for row_warnings in warnings_by_row]]
+        (models, where), *others = _name_scores(board, board.with_names(rows))
+        # A series's name would stand for all its steps, of which only some may have the warning.
+        if others or rows.index.isin(board.checkpoints.index).any():
+            yield _SCATTERED_DOUBT.format(count=len(rows), total=len(board.rows), warning=group.text)
+        else:
+            yield _DOUBT.format(models=models, where=where, warning=group.text)

@@ -234,11 +234,20 @@ def _(facts):
     assert len(facts.peaks(facts.scores)) < len(facts.scores)
 
 
-@says(r"Warning(?: on (?P<count>\d+) of the (?P<total>\d+) scores)?: (?P<text>.+)\.")
-def _(facts, count, total, text):
+def warned_of(facts, text):
+    """The scores with a warning that reads like `text`, but for its numbers."""
     pattern = ".*".join(map(re.escape, re.split(r"\d[\d,.]*%?(?: to \d[\d,.]*%?)?", text)))
-    assert facts.scores["warning"].str.contains(pattern).sum() == int(count or 1)
-    assert len(facts.scores) == int(total or 1)
+    return facts.scores[facts.scores["warning"].str.contains(pattern)]
+
+
+@says(r"Warning on (?P<count>\d+) of the (?P<total>\d+) scores: (?P<text>.+)\.")
+def _(facts, count, total, text):
+    assert (len(warned_of(facts, text)), len(facts.scores)) == (int(count), int(total))
+
+
+@says(rf"Warning for (?P<model>.+?){WHERE}: (?P<text>.+)\.")
+def _(facts, text, **where):
+    assert warned_of(facts, text).index.equals(facts.select(**where).index)
 
 
 @says(rf"(?P<model>.+?) (?P<how>does best|first reaches its best){WHERE} at step (?P<step>[\d,]+): (?P<text>.+)\.")
