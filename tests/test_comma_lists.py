@@ -1,13 +1,16 @@
 """A flag or keyword that takes several values takes them with commas, and a name that holds a comma stays whole."""
 
 import io
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import frames
 import pandas as pd
 import pytest
+import small
 from made import invoke
+from tiny import build
 
 from probestore import ProbestoreError, api
 from probestore.analysis import Analysis
@@ -92,3 +95,14 @@ def test_queries_copies_and_deletions_take_lists_and_stored_names_with_commas():
     assert stored_models() == {"a", "b"}
     invoke("remove", "--model", "b,a")
     assert stored_models() == set()
+
+
+@pytest.mark.slow
+def test_a_deleted_folder_with_a_comma_is_never_taken_for_its_parts():
+    folders = [build(Path("runs", name), seed=seed) for seed, name in enumerate(["lr1,bs8", "lr1", "bs8"])]
+    small.extract(folders, small.corpus("data", languages=["swa"], splits=["test"]), layers=0)
+    shutil.rmtree("runs/lr1,bs8")
+    api.remove(model="runs/lr1,bs8")
+    with pytest.raises(ProbestoreError):
+        api.remove(model="runs/lr1,bs8")
+    assert set(api.info()["model"]) == {"lr1", "bs8"}

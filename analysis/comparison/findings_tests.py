@@ -9,14 +9,13 @@ of itself as data. A *series* is the checkpoints of one training run.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from probestore.analysis.comparison import pairing
-from probestore.analysis.comparison.model_results import ModelResults, split_by_pooling
+from probestore.analysis.comparison.model_results import ModelResults
 from probestore.analysis.comparison.paired_tests import run_paired_tests
 from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS, ScoreGroup
@@ -172,15 +171,10 @@ def _pair_with_baselines(scores: Sequence[ModelResults], labels: dict[str, Any])
 
 
 def _pair_by_layer(ends: ResultPair) -> Iterator[ResultPair]:
-    """Pair a series's last step with its first at each layer that both have, under the last step's best pooling."""
-    last = ends.first.with_chosen_pooling()
-    first_by_pooling = split_by_pooling(ends.second.candidate_sets[0])
-    pooling = last.first_result.slot.pooling
-    if pooling not in first_by_pooling:
-        return
-    first = replace(ends.second, candidate_sets=[first_by_pooling[pooling]])
-    for layer in sorted(last.layers & first.layers):
-        last_at_layer = last.select(last.metric, layer)
-        first_at_layer = first.select(last.metric, layer)
-        if last_at_layer and first_at_layer:
-            yield ResultPair(last_at_layer, first_at_layer, ends.labels)
+    """Pair a series's last step with its first at each layer that both have, each with its best pooling there."""
+    metric = ends.first.metric
+    for layer in sorted(ends.first.layers & ends.second.layers):
+        last = ends.first.select(metric, layer)
+        first = ends.second.select(metric, layer)
+        if last and first:
+            yield ResultPair(last, first, ends.labels)

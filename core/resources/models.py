@@ -111,7 +111,8 @@ class Model:
         name = add_suffix(self.name, template)
         if self.series and self.name.startswith(f"{self.series}/"):
             name = series + self.name.removeprefix(self.series)
-        return replace(self, name=name, series=series, template=template)
+        base_of = self.base_of and self.base_of.with_template(template)
+        return replace(self, name=name, series=series, template=template, base_of=base_of)
 
     @property
     def base_checkpoints(self) -> list["BaseCheckpoint"]:

@@ -36,6 +36,7 @@ from probestore.core.resources.template_names import CHAT, PROMPT_SUFFIX, split_
 
 STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Matches {step} or {step:06} in a table's `path`.
 
+BASE_STEP = "checkpoint-0"  # Ends the name of a base model that stands as a series's step 0.
 # A series's other facts, such as its languages, are about its training, which its base model has not had.
 _FACTS_SHARED_WITH_BASE = ("max_length", "tokenizer", "template")
 
@@ -129,7 +130,10 @@ def _expand_glob(name: str, pattern: str, tables: ModelTables) -> list[Model]:
     runs = dict.fromkeys(folder.parent for folder in folders if _is_checkpoint_folder(folder))
     for run in runs:
         checkpoints = [folder for folder in _list_checkpoint_folders(run) if folder in folders]
-        models += _series_from_folders(name_for(run), checkpoints, tables)
+        # The base model stands for a folder that the run lacks, and only if the pattern would match that folder.
+        wants_base = (run / BASE_STEP).match(str(absolute_pattern))
+        series = _series_from_folders(name_for(run), checkpoints, tables)
+        models += [model for model in series if wants_base or not model.base_of]
     for folder in folders:
         if _is_checkpoint_folder(folder):
             continue
@@ -193,10 +197,10 @@ def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: Model
         models.append(replace(model, name=name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
-    return [*_start_at_base(models[0], series_facts), *models]
+    return [*_start_at_base(models[0], series_facts, tables), *models]
 
 
-def _start_at_base(first: Model, series_facts: Mapping[str, Any]) -> Iterator[Model]:
+def _start_at_base(first: Model, series_facts: Mapping[str, Any], tables: ModelTables) -> Iterator[Model]:
     """Yield a series's base model as its step 0, if it has no such step and a study or an adapter names the base.
 
     The `_name_or_path` in a config.json is not enough: a model that was trained from scratch has one too.
@@ -207,8 +211,9 @@ def _start_at_base(first: Model, series_facts: Mapping[str, Any]) -> Iterator[Mo
         base = source_of_base(str(adapter_config.get("base_model_name_or_path") or ""), {})
     if first.step == 0 or not base or (is_path(base) and model_files.why_incomplete(Path(base))):
         return
-    name = f"{first.series}/checkpoint-0"
+    name = f"{first.series}/{BASE_STEP}"
     facts = {key: value for key, value in series_facts.items() if key in _FACTS_SHARED_WITH_BASE}
+    facts |= tables.get(name, {})
     yield replace(build_model(name, base, {name: facts}), name=name, series=first.series, step=0, base_of=first)
 
 

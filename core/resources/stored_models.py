@@ -18,7 +18,7 @@ from pathlib import Path
 
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.models import hub_id, is_path, split_name_and_source
-from probestore.core.resources.series import is_glob
+from probestore.core.resources.series import BASE_STEP, is_glob
 from probestore.core.resources.template_names import split_argument, split_suffix
 from probestore.store.repository import Repository
 
@@ -34,7 +34,7 @@ def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
 
     name, source, suffix = _parse(text)
     if is_glob(source):
-        return _with_step_zero(repository, _match_glob(repository, versions.models, text))
+        return _match_glob(repository, versions.models, text)
     if name and name + suffix in versions.models:
         return []
     series_names = [name + suffix] if name else _find_series(repository, source, suffix)
@@ -122,30 +122,12 @@ def _find_models_from_path(repository: Repository, text: str) -> list[str]:
         if series and folder and folder.parent == path and explicit_name in ("", series):
             checkpoints.append(model)
     if checkpoints:
-        return _with_step_zero(repository, checkpoints)
+        return checkpoints
 
     name = explicit_name or path.name + suffix
     if folders.get(name):
         raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {path}. If you mean it, give {name}.")
     return versions.members(hub_id(text))  # A hub id has a slash too.
-
-
-def _with_step_zero(repository: Repository, models: list[str]) -> list[str]:
-    """Add the step 0 of each series whose other checkpoints are all among `models`, if that step is their base model.
-
-    It lies outside the run's folder, so no path or glob matches it.
-    """
-    versions = repository.versions
-    bases = []
-    for series in dict.fromkeys(versions.lineage(model).series for model in models):
-        members = versions.members(series)
-        if len(members) < 2 or not set(members[1:]) <= set(models):
-            continue
-        first = versions.current_models[members[0]]
-        base = versions.lineage(members[1]).base
-        if base and base in (first.source, first.folder):
-            bases.append(members[0])
-    return list(dict.fromkeys([*bases, *models]))
 
 
 def _match_glob(repository: Repository, models: Collection[str], text: str) -> list[str]:
@@ -210,9 +192,20 @@ def _get_model_folders(repository: Repository, suffix: str) -> dict[str, Path | 
 
     One folder may be stored raw and in templates. Its bare path means only the first, and `PATH+chat` only that one.
     """
+    versions = repository.versions
     folders = {}
-    for model, weights in repository.versions.current_models.items():
+    for model, weights in versions.current_models.items():
         _, own_suffix = split_suffix(weights.lineage.series or model) if weights.template else (model, "")
         if own_suffix == suffix:
             folders[model] = repository.folder_of(weights.folder)
+
+    # A base model that is a series's step 0 counts as lying in the run's folder. So the run's path and globs mean it
+    # too, and the base's own path does not.
+    for model in folders:
+        lineage = versions.lineage(model)
+        later = versions.members(lineage.series)[1:2] if lineage.step == 0 else []
+        weights = versions.current_models[model]
+        if later and versions.lineage(later[0]).base in {weights.source, weights.folder} - {""}:
+            checkpoint_folder = folders.get(later[0])
+            folders[model] = checkpoint_folder and checkpoint_folder.with_name(BASE_STEP)
     return folders

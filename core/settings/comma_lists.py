@@ -68,19 +68,33 @@ class _KnownNames:
                 names += [group.model, group.language]
         return {_compared_form(name) for name in names}
 
+    @cached_property
+    def _folders(self) -> set[Path]:
+        """The folders that the store's models and training runs came from. They may have been deleted since."""
+        if not (self.root and Repository(self.root).exists()):
+            return set()
+        repository = Repository(self.root)
+        folders = set()
+        for weights in repository.versions.current_models.values():
+            folder = repository.folder_of(weights.folder)
+            if folder:
+                folders.update([folder, folder.parent])
+        return folders
+
     def has(self, text: str) -> bool:
         """Return whether the store or the study has this name."""
         return _compared_form(text) in self._names
 
     def is_model(self, text: str) -> bool:
-        """Return whether a text is a known model, a glob of some, or a PATH or NAME=PATH that exists."""
+        """Return whether a text is a known model, a glob of some, or a PATH or NAME=PATH that exists or once did."""
         if self.has(text) or any(fnmatchcase(name, _compared_form(text)) for name in self._names):
             return True
         with suppress(OSError):  # A long list is too long for the name of a file.
             without_suffix, _ = split_argument(text)
             name, source = split_name_and_source(without_suffix)
             # `xlm-r,mine=PATH` is two models.
-            return _is_path(source) and ("," not in name or self.has(name))
+            is_folder = _is_path(source) or Path(source).expanduser().resolve() in self._folders
+            return is_folder and ("," not in name or self.has(name))
         return False
 
     def is_task(self, text: str) -> bool:

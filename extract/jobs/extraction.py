@@ -324,13 +324,15 @@ class Extraction:
             self._record_failure(model_name, str(error))
 
     def _record_failure(self, model_name: str, message: str) -> None:
-        """Keep a model's error, unless its folder has been deleted. Such a model is left out, with a warning.
+        """Keep a model's error or, for two kinds of model, leave the model out with a warning.
 
-        That happens while training is still running, since transformers' Trainer may delete its older checkpoints.
+        One is a checkpoint whose folder has been deleted, as transformers' Trainer does while it runs. The other is a
+        base model that the user never listed, and that only stands as a series's step 0.
         """
         model = self._models_by_name.get(model_name)
-        if model and model.is_deleted:
-            warn(f"{model_name} is left out, as its folder has been deleted meanwhile.")
+        if model and (model.is_deleted or model.base_of):
+            reason = ", as its folder has been deleted meanwhile." if model.is_deleted else f". {message}"
+            warn(f"{model_name} is left out{reason}")
             self.jobs_by_model.pop(model_name, None)
             self.jobs = merge_jobs(self.jobs_by_model.values())
         else:

@@ -31,7 +31,7 @@ from probestore.extract.jobs import fp32_reasons
 from probestore.extract.jobs.labelled_words import LabelledWords
 from probestore.extract.models.loading import freeing
 from probestore.extract.models.loading.source import ModelSource
-from probestore.extract.models.model_kinds import ModelKind, identify_models
+from probestore.extract.models.model_kinds import ModelKind, identify_models, note_failure
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.store.records import Notes, Result, Update, Weights
 from probestore.store.repository import Repository
@@ -188,7 +188,7 @@ def _noting_failure(command: ModelCommand[Any], model: ModelToRun) -> Iterator[N
         with explaining_lack_of_memory(model.name):
             yield
     except ProbestoreError as error:
-        command.failures.append(str(error))
+        note_failure(model.source.model, str(error), command.failures)
 
 
 def _run_steps(command: ModelCommand[StepT], model: ModelToRun, deletion_locks: ExitStack) -> Iterator[StepT]:

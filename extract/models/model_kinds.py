@@ -21,7 +21,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.messages import counted
+from probestore.common.messages import counted, warn
 from probestore.core.resources.models import SERVICE_PREFIX, Model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.baselines import TWIN
@@ -338,5 +338,13 @@ def identify_models(
             kind = kind_of(model).locate(repository)
             identified.append((kind, kind.identify(repository)))
         except ProbestoreError as error:
-            failures.append(str(error))
+            note_failure(model, str(error), failures)
     return identified
+
+
+def note_failure(model: Model, message: str, failures: list[str]) -> None:
+    """Add a model's error to `failures`. A base model that the user never listed, as step 0, gets only a warning."""
+    if model.base_of:
+        warn(f"{model.name} is left out. {message}")
+    else:
+        failures.append(message)

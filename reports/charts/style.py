@@ -6,6 +6,7 @@ A *layer* here is one set of a chart's marks, and not a layer of a model. A *sha
 per cent. A `Layout` is a function from the available width to the changes that fit a chart into it.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -92,6 +93,7 @@ def inline_data(rows: pd.DataFrame) -> dict[str, Any]:
 
     Scores stay unrounded, so that they are rounded only once, when shown. Other numbers are rounded to save space.
     """
+    rows = rows.replace([math.inf, -math.inf], math.nan)  # JSON has no infinity.
     rounded = rows.round({name: _DECIMALS for name in rows if name not in SCORE_HEADINGS}).astype(object)
     values = rounded.where(rounded.notna(), None).to_numpy().tolist()
     columns = list(rows)

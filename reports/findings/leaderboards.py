@@ -140,6 +140,10 @@ class Leaderboard:
         if len(self.checkpoints):
             names.loc[self.checkpoints.index, "model"] = self.checkpoints["series"]
         names = with_display_names(names, self.declaration)
+        # A Trainer's folder can be both a model and a series.
+        is_checkpoint = names.index.isin(self.checkpoints.index)
+        clashes = is_checkpoint & names["model"].isin(names["model"][~is_checkpoint])
+        names["model"] = names["model"].mask(clashes, names["model"] + " (series)")
         return {column: dict(zip(codes[column], names[column], strict=True)) for column in self.key_columns}
 
     def with_names(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -36,7 +36,7 @@ def build_picture(board: Leaderboard, inputs: ViewInputs) -> tuple[list[Panel], 
     key = []
     if len(board.checkpoints):
         panels.append(Panel(chart=_prepare_step_curves(board, inputs), file_suffix="steps"))
-        key.append("A ring on a curve by step marks the best step.")
+        key.append("By step, a ring marks the best step.")
     if has_curves:
         headings = _head_panels(board) if len(board.rows) == len(board.contenders) and not has_several_models else {}
         rows, declaration = _with_baselines(board, drawn, by_layer)

@@ -20,8 +20,8 @@ from probestore.reports.table_cells import format_number
 # `where` is a phrase such as " in Swahili", or nothing.
 _LEADS = "{model} leads{where}, by {gap} over {runner_up} ({evidence})."
 # Only a share is known to be better when it is higher.
-_IS_HIGHEST = "{model} is highest{where}, by {gap} over {runner_up} ({evidence})."
-_IS_LOWEST = "{model} is lowest{where}, by {gap} under {runner_up} ({evidence})."
+_IS_HIGHEST = "{model} has the highest {metric}{where}, by {gap} over {runner_up} ({evidence})."
+_IS_LOWEST = "{model} has the lowest {metric}{where}, by {gap} under {runner_up} ({evidence})."
 _MISLEADING_LEAD = "The leader{where} does not have the highest {term}."
 _TIE = "{model} scores best{where}, but cannot be told apart from {rivals}."
 _EXACT_TIE = "{model} shares the best score{where}, and cannot be told apart from {rivals}."
@@ -71,7 +71,7 @@ def _group(rankings: Sequence[Ranking], verdict: Verdict, key: Callable[[Ranking
 
 
 def _tie_key(ranking: Ranking) -> Hashable:
-    return ranking.top, ranking.shares_best_score, frozenset(ranking.tied_with)
+    return ranking.top, ranking.shares_best_score, frozenset(ranking.tied_with), ranking.tied_with == ranking.others
 
 
 def _where(board: Leaderboard, rankings: Iterable[Ranking]) -> str:
@@ -100,8 +100,14 @@ def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
     if len(rankings) == 1:
         low, high = sorted(runner_up_tests[["low", "high"]].abs().iloc[0])
         evidence = f"95% interval {format_number(low, is_share)} to {format_number(high, is_share)}, {evidence}"
-    where = _where(board, rankings)
-    return template.format(model=rankings[0].top, where=where, gap=gap, runner_up=runner_up, evidence=evidence)
+    return template.format(
+        model=rankings[0].top,
+        metric=lower_first_word(label_for(board.metric, board.declaration)),
+        where=_where(board, rankings),
+        gap=gap,
+        runner_up=runner_up,
+        evidence=evidence,
+    )
 
 
 def _describe_misleading_lead(board: Leaderboard, leads: Sequence[Ranking]) -> Iterator[str]:

@@ -27,13 +27,13 @@ _MAY_BE_CHANCE = "Those two have overlapping intervals, so the gap may be chance
 _EXTREME_MODEL = "The {extreme} score is that of {model}{where}: {scores}."
 _SHARED_EXTREME_MODEL = "The joint {extreme} score is that of {model}{where}: {scores}."
 
-# `chosen` is " at a chosen layer", or nothing if there are no layers.
+# `chosen` is a phrase such as " at a chosen layer", or nothing if there are neither layers nor steps.
 _ALL_BEAT = "Every score{chosen} beats its baselines ({evidence})."
-_ONE_BEATS = "The score beats {baselines} ({evidence})."
+_ONE_BEATS = "The score{chosen} beats {baselines} ({evidence})."
 _OTHERS_BEAT = "Every other score{chosen} beats its baselines ({evidence})."
 _SHORTFALLS = {
-    "no better": "For {models}{where}, the score is no better than {baseline}.",
-    "unclear": "For {models}{where}, the score is not clearly better than {baseline}.",
+    "no better": "For {models}{where}, the score{at_peak} is no better than {baseline}.",
+    "unclear": "For {models}{where}, the score{at_peak} is not clearly better than {baseline}.",
 }
 _DOUBT = "Warning for {models}{where}: {warning}."
 _SCATTERED_DOUBT = "Warning on {count} of the {total} scores: {warning}."
@@ -49,7 +49,11 @@ def describe_scores(board: Leaderboard) -> Iterator[str]:
     highest = rows[rows["value"] == rows["value"].max()]
     lowest = rows[rows["value"] == rows["value"].min()]
 
-    if rows["model"].nunique() > 1:
+    if not board.declaration.is_share(board.metric):  # Bits and losses do not compare between languages.
+        leaders = rows.sort_values("value", ascending=board.lower_is_better, kind="stable").drop_duplicates("place")
+        for label in leaders.sort_index().index[:_MOST_PLACES_IN_FULL]:
+            yield _fill(_ONE_RESULT, board, rows.loc[[label]])
+    elif rows["model"].nunique() > 1:
         extreme, best = ("lowest", lowest) if board.lower_is_better else ("highest", highest)
         yield _fill(_SHARED_EXTREME_MODEL if len(best) > 1 else _EXTREME_MODEL, board, best, extreme)
     elif len(rows) <= _MOST_PLACES_IN_FULL:
@@ -117,9 +121,11 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
     # Each score is described by the baseline that it does worst against.
     worst = judged.sort_values(["outcome", "lead"], kind="stable").drop_duplicates(["model", "place"]).sort_index()
     falls_short = worst["outcome"].isin(list(_SHORTFALLS))
-    for (outcome, baseline), rows in worst[falls_short].groupby(["outcome", "baseline"], observed=True):
+    shortfalls = worst[falls_short].groupby(["outcome", "baseline", "is_series"], observed=True)
+    for (outcome, baseline, is_series), rows in shortfalls:
+        at_peak = " at the best step" if is_series else ""
         for models, where in _name_scores(board, rows):
-            yield _SHORTFALLS[str(outcome)].format(models=models, where=where, baseline=baseline)
+            yield _SHORTFALLS[str(outcome)].format(models=models, where=where, at_peak=at_peak, baseline=baseline)
 
     beating = judged.merge(worst.loc[~falls_short, ["model", "place"]])
     p_values = beating["p_holm"].dropna()
@@ -128,10 +134,12 @@ def describe_baselines(board: Leaderboard) -> Iterator[str]:
         return
     evidence = phrases.describe_p_values(p_values)
     chosen = " at a chosen layer" if "layer" in board.rows else ""
+    if worst["is_series"].any():  # The other steps were not judged.
+        chosen = " at a series's best step" if worst["is_series"].all() else " in the grid"
     if falls_short.any():
         yield _OTHERS_BEAT.format(chosen=chosen, evidence=evidence)
     elif len(worst) == 1:
-        yield _ONE_BEATS.format(baselines=phrases.list_names(beating["baseline"]), evidence=evidence)
+        yield _ONE_BEATS.format(chosen=chosen, baselines=phrases.list_names(beating["baseline"]), evidence=evidence)
     else:
         yield _ALL_BEAT.format(chosen=chosen, evidence=evidence)
 
@@ -168,12 +176,13 @@ def _judge_against_baselines(board: Leaderboard) -> pd.DataFrame:
                     "model": row["model"],
                     "place": row["place"],
                     "baseline": phrases.name_baseline(baseline, board.declaration),
+                    "is_series": row.name in board.checkpoints.index,
                     "lead": lead,
                     "p_holm": p_value,
                     "outcome": _judge(row, level, lead, p_value),
                 }
             )
-    judged = pd.DataFrame(records, columns=["model", "place", "baseline", "lead", "p_holm", "outcome"])
+    judged = pd.DataFrame(records, columns=["model", "place", "baseline", "is_series", "lead", "p_holm", "outcome"])
     return judged.astype({"outcome": pd.CategoricalDtype(get_args(Outcome), ordered=True)})
 
 

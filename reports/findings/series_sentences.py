@@ -19,12 +19,13 @@ from probestore.reports.findings.score_sentences import describe_result
 from probestore.reports.labels import format_ranges, join_with_conjunction
 
 # `where` is a phrase such as " in Swahili", or nothing.
-_PEAK = "{series} does best{where} at step {step:,}: {scores}."
-_SHARED_PEAK = "{series} first reaches its best{where} at step {step:,}: {scores}."
+# `peaks`, `beats` and `is_worse` come from `_choose_verbs`.
+_PEAK = "{series} {peaks}{where} at step {step:,}: {scores}."
+_SHARED_PEAK = "{series} {peaks}{where} at step {step:,}, and is level with that later: {scores}."
 # `last` and `first` are phrases such as "step 500 (81.2%)".
 _ENDS = {
-    "better": "Its last checkpoint, {last}, beats its first, {first}, at {evidence}.",
-    "worse": "Its last checkpoint, {last}, is worse than its first, {first}, at {evidence}.",
+    "better": "Its last checkpoint, {last}, {beats} its first, {first}, at {evidence}.",
+    "worse": "Its last checkpoint, {last}, {is_worse} its first, {first}, at {evidence}.",
     "tied": "Its last checkpoint, {last}, cannot be told apart from its first, {first}.",
     "untested": "Its last checkpoint, {last}, could not be tested against its first, {first}.",
     "confounded": "Its last checkpoint, {last}, does not compare with its first, {first}: they differ in {confounds}.",
@@ -34,11 +35,11 @@ _LAYERS_MOVED = "Between those two, the score {moved} at layers {layers}, and mo
 _NO_LAYER_MOVED = "Between those two, no layer's score changed clearly."
 
 # For a series with many places.
-_SAME_PEAK = "{series} does best at step {step:,}{where}."
-_PEAK_RANGE = "{series} does best between steps {earliest:,} and {latest:,}{where}."
+_SAME_PEAK = "{series} {peaks} at step {step:,}{where}."
+_PEAK_RANGE = "{series} {peaks} between steps {earliest:,} and {latest:,}{where}."
 _ENDS_IN_BRIEF = {
-    "better": "Its last checkpoint beats its first{where}.",
-    "worse": "Its last checkpoint is worse than its first{where}.",
+    "better": "Its last checkpoint {beats} its first{where}.",
+    "worse": "Its last checkpoint {is_worse} its first{where}.",
     "tied": "Its last checkpoint cannot be told apart from its first{where}.",
     "untested": "Its last checkpoint could not be tested against its first{where}.",
     "confounded": "Its last checkpoint does not compare with its first{where}.",
@@ -105,12 +106,24 @@ def _list_runs(board: Leaderboard) -> Iterator[list[_Run]]:
         yield runs
 
 
+def _choose_verbs(board: Leaderboard) -> dict[str, str]:
+    """Return the verbs for the templates. Where it is not known that a higher score is better, they do not say so."""
+    declaration = board.declaration
+    if board.lower_is_better:
+        return {"peaks": "is lowest", "beats": "beats", "is_worse": "is worse than"}
+    if declaration.is_share(board.metric) or declaration.metric(board.metric).compared:
+        return {"peaks": "peaks", "beats": "beats", "is_worse": "is worse than"}
+    return {"peaks": "peaks", "beats": "is above", "is_worse": "is below"}
+
+
 def _describe_run(run: _Run) -> Iterator[str]:
     board = run.board
     peak = run.peak
     template = _SHARED_PEAK if (run.scores["value"] == peak["value"]).sum() > 1 else _PEAK
     where = phrases.in_places(board, [run.place])
-    yield template.format(series=run.series, where=where, step=int(peak["step"]), scores=describe_result(board, peak))
+    verbs = _choose_verbs(board)
+    scores = describe_result(board, peak)
+    yield template.format(series=run.series, where=where, step=int(peak["step"]), scores=scores, **verbs)
     if len(run.scores) == 1:
         return
 
@@ -119,7 +132,7 @@ def _describe_run(run: _Run) -> Iterator[str]:
         fields["evidence"] = phrases.describe_p_values(run.test["p_holm"])
     if run.outcome == "confounded":
         fields["confounds"] = join_with_conjunction(run.test["unlike"].iloc[0].split(SEPARATOR))
-    yield _ENDS[run.outcome].format(**fields)
+    yield _ENDS[run.outcome].format(**fields, **verbs)
     if run.outcome != "confounded":
         yield from _describe_layers(run)
 
@@ -154,13 +167,14 @@ def _summarise(runs: list[_Run]) -> Iterator[str]:
     """Yield a few sentences that cover all the places of one series."""
     board = runs[0].board
     series = runs[0].series
+    verbs = _choose_verbs(board)
     steps = sorted(int(run.peak["step"]) for run in runs)
     everywhere = phrases.in_places(board, [run.place for run in runs])
     if steps[0] == steps[-1]:
-        yield _SAME_PEAK.format(series=series, step=steps[0], where=everywhere)
+        yield _SAME_PEAK.format(series=series, step=steps[0], where=everywhere, **verbs)
     else:
-        yield _PEAK_RANGE.format(series=series, earliest=steps[0], latest=steps[-1], where=everywhere)
+        yield _PEAK_RANGE.format(series=series, earliest=steps[0], latest=steps[-1], where=everywhere, **verbs)
     for outcome, template in _ENDS_IN_BRIEF.items():
         places = [run.place for run in runs if run.outcome == outcome and len(run.scores) > 1]
         if places:
-            yield template.format(where=phrases.in_places(board, places))
+            yield template.format(where=phrases.in_places(board, places), **verbs)

@@ -7,6 +7,7 @@ A group is the stored vectors of one model on one split. A result is a stored fo
 slot says which model and corpus it is about. A `Repository` reads and writes the store that holds them.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -76,15 +77,28 @@ def exact_names(kind: str, names: Any, stored: Collection[str]) -> set[str]:
 
 def _exact_models(repository: Repository, names: Any, stored: Collection[str]) -> set[str]:
     """Return the `stored` models that `names` give. A model can also be named by its folder or its training run."""
-    # A name that was removed stays whole too, so that repeating a command cannot delete the models in its parts.
-    whole_names = [*stored, *repository.versions.retired]
+    texts = []
+    for typed in names_as_text("model", names):
+        texts += _split_list_of_names(repository, typed, stored)
     selected: set[str] = set()
-    for text in repository.split_names("model", names_as_text("model", names), whole_names):
+    for text in texts:
         matching = repository.lookup.models_to_delete(repository, text, stored)
         if not matching:
             raise _unknown_name_error("model", text, stored)
         selected.update(matching)
     return selected
+
+
+def _split_list_of_names(repository: Repository, text: str, stored: Collection[str]) -> list[str]:
+    """Split a text at its commas, unless a part is a path: `runs/lr1,bs8` may be a folder that has been deleted."""
+    versions = repository.versions
+    # A name that was removed stays whole too, so that repeating a command cannot delete the models in its parts.
+    parts = repository.split_names("model", [text], [*stored, *versions.retired])
+    for part in parts:
+        is_name = part in stored or versions.members(part)
+        if not is_name and re.search(r"[/\\]", part):
+            return [text]
+    return parts
 
 
 def _unknown_name_error(kind: str, text: str, stored: Collection[str]) -> UnknownNameError:

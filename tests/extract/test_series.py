@@ -198,10 +198,29 @@ def test_a_series_starts_at_a_base_that_is_known_for_sure(data):
     assert set(extract("out/lora", data, **SENTENCES)["state"]) == {"stored"}
     assert_holds("lora/checkpoint-0", str(other), split="test")
 
+    # The same goes in a template.
+    api.extract(study, models="out/lora", data=data, template="na {text}", **SENTENCES)
+    assert set(extract("out/lora", data, template="na {text}", **SENTENCES)["state"]) == {"stored"}
+    api.remove(model="lora+template")
+
+    # Step 0 goes with its run's path or a glob that would match it, and never with its base's path.
+    with pytest.raises(ProbestoreError, match="no model"):
+        api.remove(model="./other")
     api.remove(model="out/lora/checkpoint-1*")
     assert "lora/checkpoint-0" in stored()
-    api.remove(model="./out/lora")
+    api.remove(model="out/lora/checkpoint-*")
     assert stored() == ["scratch/checkpoint-5"]
+
+
+def test_a_base_never_displaces_a_run_s_own_step_0(data, tiny, caplog):
+    run_folder("run", [0, 20])
+    study = probestore.Study(model={"run": {"base": tiny()}})
+    api.extract(study, models="run", data=data, **SENTENCES)
+    shutil.move("run/checkpoint-0", "deleted")
+    for argument in ("run/checkpoint-2*", "run"):
+        api.extract(study, models=argument, data=data, **SENTENCES)
+    assert "run/checkpoint-0 is left out. The store has the run's own step 0" in caplog.text
+    assert_holds("run/checkpoint-0", "deleted", split="test")
 
 
 def test_discarding_keeps_the_first_checkpoint_for_those_to_come(data):
@@ -255,3 +274,10 @@ def test_a_checkpoint_that_is_deleted_before_its_turn_is_no_failure(data, discar
     assert "run/checkpoint-1 is left out, as its folder has been deleted" in caplog.text
     assert stored() == ["run/checkpoint-2", "run/checkpoint-3"][: 1 if discard_vectors else 2]
     assert set(api.results("similarity", between="models")["other_model"]) == {"run/checkpoint-2"}
+
+
+def test_a_base_that_cannot_be_run_is_only_left_out(data, tiny, caplog):
+    run_folder("run", [5], architecture="gpt2")
+    study = probestore.Study(model={"run": {"base": tiny("t5")}})
+    assert set(api.likelihood(study, models="run", data=data)["model"]) == {"run/checkpoint-5"}
+    assert "run/checkpoint-0 is left out." in caplog.text

@@ -173,13 +173,25 @@ def test_equal_models_have_no_leader_though_some_pairs_differ_by_chance():
     assert "leads in" not in text.replace("No model leads in", "")
 
 
-def plant_series(shares, language="swa", series="run"):
-    """Plant a checkpoint for each step, whose layers have exactly these shares of `Hits` among 200 words."""
-    table = words_table([f"w{n}" for n in range(200)])
-    for step, by_layer in shares.items():
-        signs = np.where(np.arange(200) < 200 * np.reshape(by_layer, (-1, 1)), 1.0, -1.0)
-        plant(ROOT, table, np.stack([signs, signs], axis=-1), model=f"{series}/checkpoint-{step}", language=language)
-    put_in_series(ROOT, {f"{series}/checkpoint-{step}": step for step in shares}, series)
+def plant_hits(shares, model, language="swa"):
+    """Plant a model whose layers have exactly these shares of `Hits` among 200 words."""
+    signs = np.where(np.arange(200) < 200 * np.reshape(shares, (-1, 1)), 1.0, -1.0)
+    plant(ROOT, words_table([f"w{n}" for n in range(200)]), signs[..., None], model=model, language=language)
+
+
+def plant_series(shares_by_step, language="swa"):
+    for step, shares in shares_by_step.items():
+        plant_hits(shares, f"run/checkpoint-{step}", language)
+    put_in_series(ROOT, {f"run/checkpoint-{step}": step for step in shares_by_step})
+
+
+def test_a_tie_with_every_model_is_claimed_only_where_it_holds():
+    for language in ("swa", "xho"):
+        for model, share in {"a": 0.505, "b": 0.5, "c": 0.5}.items():
+            plant_hits([share], model, language)
+    plant_hits([0.1], "d", "xho")
+    api.analyse(tasks=[Hits()], workers=0)
+    assert "a scores best in isiXhosa, but cannot be told apart from b or c." in said()[0]
 
 
 @pytest.mark.slow
@@ -187,7 +199,7 @@ def test_the_best_of_fifty_steps_is_named_whichever_it_is():
     steps = range(100, 5100, 100)
     plant_series({step: [0.4 if step == 4000 else 0.3] for step in steps})
     api.analyse(tasks=[Hits()], workers=0)
-    assert "run does best in Swahili at step 4,000: accuracy is 40.0%" in said()[0]
+    assert "run peaks in Swahili at step 4,000: accuracy is 40.0%" in said()[0]
 
     # Storing fifty series would take minutes, so the other peaks are put into the rows that the report has read.
     repository = NarrowedRepository(open_repository(ROOT).freeze(), ReportFilter())
@@ -196,7 +208,7 @@ def test_the_best_of_fifty_steps_is_named_whichever_it_is():
     (board,) = build_leaderboards(best, analysis.declaration, repository, compare_all_models)
     for step in steps:
         peaked = replace(board, best=best.assign(value=best["value"].mask(best["step"] == step, 0.455)))
-        assert describe_series(peaked)[0][0].startswith(f"run does best in Swahili at step {step:,}: accuracy is 45.5%")
+        assert describe_series(peaked)[0][0].startswith(f"run peaks in Swahili at step {step:,}: accuracy is 45.5%")
 
 
 @pytest.mark.slow
@@ -204,12 +216,13 @@ def test_a_series_says_where_it_peaked_how_it_ended_and_which_layers_moved():
     # Step 20 is not among the four checkpoints that the other figures show.
     rising = {step: [0.5, 0.3, 0.3, 0.6] for step in range(0, 100, 10)} | {20: [0.5, 0.3, 0.3, 0.95]}
     plant_series(rising | {90: [0.3, 0.3, 0.6, 0.8]})
-    plant_series({0: [0.2] * 4}, series="rival")
+    # A Trainer's folder can also hold a model, which then has the series's name.
+    plant_hits([0.2] * 4, "run")
     api.analyse(tasks=[Hits()], workers=0)
     text, framed = said()
-    assert text.startswith("run leads in Swahili, by 75.0 points over rival/checkpoint-0")
-    assert framed == [("run", "Swahili")]
-    assert "run does best in Swahili at step 20: accuracy is 95.0% at layer 3." in text
+    assert text.startswith("run (series) leads in Swahili, by 75.0 points over run (")
+    assert framed == [("run (series)", "Swahili")]
+    assert "run (series) peaks in Swahili at step 20: accuracy is 95.0% at layer 3." in text
     assert "step 90 (80.0%), beats its first, step 0 (60.0%)" in text
     assert "rose at layers 2–3, and most at layer 2, by 30.0 points." in text
     assert "fell at layer 0, by 20.0 points." in text
@@ -226,7 +239,7 @@ def test_a_series_in_many_languages_is_summed_up_from_them_all():
         plant_series({0: [0.5, 0.5], 10: [0.6, 0.6], 20: [0.5, last]}, language)
     api.analyse(tasks=[Hits()], workers=0)
     assert said()[0].startswith(
-        "run does best between steps 10 and 20 in Swahili, isiXhosa and isiZulu. Its last checkpoint beats its first "
+        "run peaks between steps 10 and 20 in Swahili, isiXhosa and isiZulu. Its last checkpoint beats its first "
         "in Swahili. Its last checkpoint is worse than its first in isiXhosa. Its last checkpoint cannot be told apart "
         "from its first in isiZulu."
     )

@@ -85,6 +85,7 @@ class Facts:
         place = rows["group"] if "group" in rows and rows["group"].notna().any() else rows.get("language", "")
         series = rows["series"].fillna("") if "series" in rows else pd.Series("", rows.index)
         is_checkpoint = (series != "") & (rows.groupby(series)["model"].transform("nunique") > 1)
+        series = series.mask(series.isin(rows["model"]), series + " (series)")
         return rows.assign(name=series.where(is_checkpoint, rows["model"]), place=place)
 
     def select(self, model=None, places=None, **_):
@@ -143,7 +144,10 @@ def assert_bounds(text, p_values):
         assert p_values.max() <= float(number) < p_values.max() + 0.00101
 
 
-@says(rf"For (?P<model>.+?){WHERE}, the score is (?P<how>no|not clearly) better than (?P<called>.+)\.")
+@says(
+    rf"For (?P<model>.+?){WHERE}, the score(?: at the best step)? "
+    r"is (?P<how>no|not clearly) better than (?P<called>.+)\."
+)
 def _(facts, how, called, **where):
     for _, row in facts.peaks(facts.select(**where)).iterrows():
         assert (facts.lead(row, called) > 0) == (how == "not clearly")
@@ -179,9 +183,13 @@ def _(facts):
 
 
 @says(
-    r"(?:Every(?P<other> other)? score(?: at a chosen layer)? beats its baselines|The score beats .+) \((?P<p>p .+)\)\."
+    r"(?:Every(?P<other> other)? score(?P<chosen> [a-z' ]+)? beats its baselines|"
+    r"The score(?P<only> [a-z' ]+)? beats .+) "
+    r"\((?P<p>p .+)\)\."
 )
-def _(facts, other, p):
+def _(facts, other, chosen, only, p):
+    is_about_peaks = (chosen or only) in (" at a series's best step", " in the grid")
+    assert is_about_peaks == (len(facts.peaks(facts.scores)) < len(facts.scores))
     assert bool(other) == bool(facts.falls_short)
     rows = facts.peaks(facts.scores).drop(list(facts.falls_short))
     for _, row in rows.iterrows():
@@ -192,7 +200,7 @@ def _(facts, other, p):
 
 
 @says(
-    rf"(?P<top>.+?) (?:leads|is highest|is lowest){WHERE}, by (?:(?P<least>{NUMBER}) to )?(?P<gap>{SCORE}) "
+    rf"(?P<top>.+?) (?:leads|has the (?:highest|lowest) .+?){WHERE}, by (?:(?P<least>{NUMBER}) to )?(?P<gap>{SCORE}) "
     r"(?:over|under) (?P<second>.+) \((?:95% interval .+, )?(?P<p>p .+)\)\."
 )
 def _(facts, top, least, gap, second, p, **where):
@@ -250,12 +258,12 @@ def _(facts, text, **where):
     assert warned_of(facts, text).index.equals(facts.select(**where).index)
 
 
-@says(rf"(?P<model>.+?) (?P<how>does best|first reaches its best){WHERE} at step (?P<step>[\d,]+): (?P<text>.+)\.")
+@says(rf"(?P<model>.+?) (?:peaks|is lowest){WHERE} at step (?P<step>[\d,]+)(?P<how>, .+ later)?: (?P<text>.+)\.")
 def _(facts, how, step, text, **where):
     facts.run = facts.select(**where).sort_values("step")
     peak = facts.peaks(facts.run).iloc[0]
     assert peak["step"] == int(step.replace(",", ""))
-    assert ((facts.run["value"] == peak["value"]).sum() > 1) == (how != "does best")
+    assert ((facts.run["value"] == peak["value"]).sum() > 1) == bool(how)
     facts.assert_describes(text, peak)
 
 
@@ -298,7 +306,7 @@ def _(facts):
     assert facts.p_values("layers", facts.run)["p_holm"].min() >= 0.05
 
 
-@says(rf"(?P<model>.+?) does best (?:at step|between steps) (?P<steps>[\d,]+(?: and [\d,]+)?){WHERE}\.")
+@says(rf"(?P<model>.+?) (?:peaks|is lowest) (?:at step|between steps) (?P<steps>[\d,]+(?: and [\d,]+)?){WHERE}\.")
 def _(facts, steps, **where):
     facts.series = where["model"]
     peaks = facts.peaks(facts.select(**where).sort_values("step"))["step"]

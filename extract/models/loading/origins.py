@@ -82,7 +82,14 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
 
 
 def _follow_stored_base(step_zero: Model, first_checkpoint: Model, repository: Repository) -> Model:
-    """Return a series's step 0 with the base that an earlier study named, if its adapters name another."""
+    """Return a series's step 0 with the base that an earlier study named, if its adapters name another.
+
+    Raise if the run saved a step 0 itself, which has since been deleted. The base must not displace that.
+    """
+    stored = repository.versions.current_weights(step_zero.name)
+    stored_folder = stored and repository.folder_of(stored.folder)
+    if stored_folder and stored_folder.parent == first_checkpoint.run_folder:
+        raise ProbestoreError(f"The store has the run's own step 0, from {stored_folder}.")
     if first_checkpoint.base or not _find_stored_version(first_checkpoint, repository):
         return step_zero
     return replace(step_zero, source=complete_checkpoint(first_checkpoint, repository).base)
