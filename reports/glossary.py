@@ -54,7 +54,8 @@ def explain_terms(sections: Sequence[Section]) -> list[Section]:
         texts = [section.title, *section.paragraphs]
         for block in blocks:
             texts += _list_texts(block)
-        terms = _define(texts, explained)
+        # The methods are text to put in a paper, and use some terms in other senses.
+        terms = _define(texts, explained) if section.every_block else {}
         if section.answers:
             explained.update(terms)
         folded = [_explain_answer(block, set(explained)) if block.statement else block for block in section.blocks]

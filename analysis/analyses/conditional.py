@@ -98,7 +98,7 @@ class _BestAddition(BestOnDev):
 class Conditional(OfTask, WithFolds, WithSamples):
     """Is it more than the word? Information is how many bits a probe saves on each label when it gets a layer beside
     the embeddings, and not the embeddings alone. It needs no control task, so words unseen in train do not cap it. It
-    is 0 where dev shows no gain from the layer, and so always at layer 0.
+    is 0 where the layer does not help on dev, and so always at layer 0.
     """
 
     name = "conditional"

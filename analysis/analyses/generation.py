@@ -194,7 +194,7 @@ class Generation(Analysis):
         else:
             template = "with no chat template"
         yield (
-            f"Each prompt was continued {counted(sampling['samples'], 'time')}, for up to "
+            f"Each prompt got {counted(sampling['samples'], 'continuation')}, of up to "
             f"{sampling['max_new_tokens']} tokens, {template}, and languages were identified by "
             f"{entry.result.settings['identifier']}."
         )

@@ -8,15 +8,16 @@ A *block* is a numbered figure of the report. Its menus choose among its *panels
 chart is a `partial`, so that it is drawn only when the report is written.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import pandas as pd
 
+from probestore.declarations.dimensions import POOLING
 from probestore.declarations.score_warnings import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
 from probestore.reports import charts, figure_facts, tables
-from probestore.reports.content import Block, Panel, table_block
+from probestore.reports.content import Block, Options, Panel, table_block
 from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.labels import varying_columns
 from probestore.reports.views.view_inputs import ViewInputs, build_blocks, metrics_present_in
@@ -27,11 +28,21 @@ def summary_blocks(view: Summary, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the table of scores at the best layer and pooling."""
     best = inputs.overall_best
     title = "At the last layer analysed" if _fell_back_to_last_layer(best) else view.title
-    table = tables.summary_table(best, inputs.declaration)
-    described = best if shows_intervals(table) else best.assign(low=None)  # Its metrics may have none.
-    scope = figure_facts.describe_scope(described).removeprefix(", ").capitalize()
-    caption = f"{scope}." if scope else ""
-    yield table_block(title, caption, table, best)
+    panels = []
+    for options, rows in _split_summary(inputs):
+        panels.append(Panel(options, table=tables.summary_table(rows, inputs.declaration), source_rows=rows))
+    has_intervals = any(shows_intervals(panel.table) for panel in panels if panel.table is not None)
+    scope = figure_facts.describe_scope(best if has_intervals else best.assign(low=None))
+    caption = f"{scope.removeprefix(', ').capitalize()}." if scope else ""
+    yield Block(title, caption, panels)
+
+
+def _split_summary(inputs: ViewInputs) -> Iterable[tuple[Options, pd.DataFrame]]:
+    """Give a table of pairs, as of similarity, a menu of corpora and kinds of pair. It has no room for such columns."""
+    second_members = [dimension.name for dimension in inputs.declaration.dimensions if dimension.beside]
+    if not second_members:
+        return [({}, inputs.overall_best)]
+    return inputs.split_by_variant(inputs.overall_best, except_for=[*second_members, POOLING.name])
 
 
 def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:
