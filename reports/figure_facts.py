@@ -14,7 +14,7 @@ import pandas as pd
 
 from probestore.common.errors import join_names
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
+from probestore.declarations.dimensions import CORPUS, FOLDS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
 from probestore.reports.labels import display_name_of, format_ranges, label_for
 from probestore.store.query import FOLD_LAYERS
 
@@ -61,6 +61,8 @@ def describe_conditions(
             continue
         if dimension.name == LAYER.name:
             yield _describe_layers(rows, values, analysed)
+        elif dimension.name == FOLDS.name and (rows[FOLDS.name] == "").any():
+            yield f"with and without {join_names(values)} folds"
         elif dimension.variant or len(values) == 1:
             yield _describe_values(dimension, values, declaration)
 

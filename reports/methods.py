@@ -12,6 +12,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -23,7 +24,7 @@ from probestore.core.resources.template_names import CHAT
 from probestore.core.tasks.baselines import BILSTM, TWIN
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import OF
+from probestore.declarations.dimensions import FOLDS, OF, PROBE
 from probestore.reports import figure_facts
 from probestore.reports.content import Section
 from probestore.reports.labels import display_name_of, has_values, join_with_conjunction, lower_first_word
@@ -90,8 +91,12 @@ def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[
     if declaration.from_figures or "corpus" not in results or "model" not in results:
         return
     models_by_run: dict[tuple[str, str], list[str]] = {}
-    keys = [name for name in (OF.name, "corpus", "model") if name in results]  # `OF` is the probing task, if any.
-    for (*_, model), rows in results.groupby(keys, sort=False):
+    # `OF` is the probing task, if any.
+    keys = [name for name in (OF.name, "corpus", FOLDS.name, PROBE.name, "model") if name in results]
+    for (*_, model), rows in results.groupby(keys, sort=False, dropna=False):
+        # A checkpoint's partners, such as its first step, would set it apart from the rest of its series.
+        if has_values(rows, "series"):
+            rows = rows.drop(columns="other_model", errors="ignore")
         run = (figure_facts.describe_task(rows, declaration), _describe_settings(rows, declaration))
         name = rows["series"].iloc[0] if has_values(rows, "series") else model
         models_by_run.setdefault(run, []).append(display_name(str(name)))
@@ -168,6 +173,8 @@ def _describe_layer_choice(
         phrases.append(f"by {metric} for {join_with_conjunction(dict.fromkeys(titles))}")
     subject = "The layer and the pooling were" if len(chosen) > 1 else f"The {chosen.pop()} was"
     yield f"{subject} chosen on dev, {', and '.join(phrases)}."
+    if "layer" in chosen:
+        yield "Among layers that tied on dev, the middle one was taken, or the lower of two."
 
 
 def _describe_hidden_states(repository: Repository) -> Iterator[str]:
@@ -263,7 +270,11 @@ def _describe_model(group: Group, versions: Versions) -> str:
     series = versions.lineage(group.model).series
     if series:
         steps = [versions.lineage(checkpoint).step for checkpoint in versions.members(series)]
-        return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
+        facts = f"{counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]}"
+        base = versions.lineage(versions.members(series)[-1]).base
+        if base:  # A folder is named without the user's path to it.
+            facts += f", trained from {PurePath(base).name}"
+        return f"{display_name(series)} ({facts})"
     name = display_name(group.model)
     # A revision is a commit on the Hugging Face Hub, or a hash of the model's files. That of an embedding service (a
     # web API that returns vectors) starts with "openai:".

@@ -249,6 +249,7 @@ class ModelResults:
         return {
             "model": self.name,
             "layer": self.columns["layer"] if has_layer else None,
+            FOLD_LAYERS: self.columns[FOLD_LAYERS] if has_layer else None,
             "seeds": seeds if seeds > 1 else None,
         }
 

@@ -37,7 +37,7 @@ from probestore.core.settings import registry
 from probestore.core.settings.analysis_recording import AnalysisRecorder
 from probestore.core.settings.study import Study
 from probestore.store.query import score_table
-from probestore.store.records import Result, StudyRecord, Update
+from probestore.store.records import Result, StudyRecord, Update, is_baseline_name
 from probestore.store.repository import Repository
 
 # Computes pending work in the store at a path, and returns the messages of what failed.
@@ -192,7 +192,9 @@ def _study_records(repository: Repository, study: Study, plans: Sequence[Plan]) 
     """Return the records of which settings gave which results, from which the study can be repeated."""
     recorder = AnalysisRecorder(study, repository)
     for plan in plans:
-        layers = {result.slot.layer for result in all_results([plan]) if result.slot.layer is not None}
+        # The BiLSTM baseline has only a layer 0, whichever of the model's layers it stands beside.
+        slots = [result.slot for result in all_results([plan]) if not is_baseline_name(result.slot.model)]
+        layers = {slot.layer for slot in slots if slot.layer is not None}
         scores_by_corpus: dict[str, list[Result]] = {}
         for score in plan.scores:
             scores_by_corpus.setdefault(score.slot.corpus, []).append(score)

@@ -20,7 +20,7 @@ _ONLY_GUESSES = CautionKind(
 _NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
 NO_BETTER = CautionKind(
     "no_better",
-    "{metric} is no better than the {baseline} baseline's, as far as this split can tell",
+    "{metric} is not clearly better than the {baseline} baseline's",
     per_layer=True,
     weight="serious",
     about_baseline=True,

@@ -94,8 +94,8 @@ class WithFolds(Seeded):
         folds = entry.slot.own.get(FOLDS.name)  # `slot.own` holds the further columns of the result's key.
         if folds:
             yield (
-                f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
-                "part of its fold's training sentences. Each fold was taken at the layer that was best on that part. "
+                f"In {folds}-fold cross-validation each sentence was scored once. A part of each fold's training "
+                "sentences served as its dev. Each fold was taken at the layer that was best on that part. "
                 f"Intervals allow {VARIANCE_OF_FOLDS} times the resampled variance, since folds share their training "
                 "text."
             )

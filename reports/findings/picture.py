@@ -42,7 +42,7 @@ def build_picture(board: Leaderboard, inputs: ViewInputs) -> tuple[list[Panel], 
         rows, declaration = _with_baselines(board, drawn, by_layer)
         chart = partial(draw_small_curves, rows, board.metric, inputs.colours, declaration, headings)
         panels.append(Panel(chart=chart, file_suffix="layers"))
-        key.append(_explain_rings(board, rows))
+        key += _explain_rings(board, drawn, rows)
     elif LAYER.name in board.rows:
         key.append(f"Each score is at {_describe_layer_rule(board)}.")
     key += _count_items(board)
@@ -158,14 +158,17 @@ def _describe_layer_rule(board: Leaderboard) -> str:
     return rule
 
 
-def _explain_rings(board: Leaderboard, rows: pd.DataFrame) -> str:
-    """Say which layer a ring marks and, if any curve is better elsewhere, that this is no mistake."""
+def _explain_rings(board: Leaderboard, drawn: pd.DataFrame, rows: pd.DataFrame) -> Iterator[str]:
+    """Yield sentences on which layer a ring marks, and on why a score may not be its curve's best point."""
     curves = rows[rows["metric"] == board.metric]
     peaks = curves.groupby(board.key_columns)["value"].transform("min" if board.lower_is_better else "max")
-    is_off_peak = curves["ringed"].isin([True]) & (curves["value"] != peaks)
-    if is_off_peak.any():
-        return f"A ring marks {_describe_layer_rule(board)}, which need not be the curve's best point."
-    return f"A ring marks {_describe_layer_rule(board)}."
+    is_ringed = curves["ringed"].isin([True])
+    if (is_ringed & (curves["value"] != peaks)).any():
+        yield f"A ring marks {_describe_layer_rule(board)}, which need not be the curve's best point."
+    elif is_ringed.any():
+        yield f"A ring marks {_describe_layer_rule(board)}."
+    if any(len(list_layers(best)) > 1 for _, best in drawn.iterrows()):
+        yield "Where the folds chose different layers, the score is at no one point of its curve, so there is no ring."
 
 
 def _count_items(board: Leaderboard) -> Iterator[str]:

@@ -88,7 +88,7 @@ def _build_answers(analysis: AnalysisFindings) -> Iterator[Block]:
         assert board.declaration.finding
         series_sentences, details = describe_series(board)
         sentences = [*describe_rankings(board), *series_sentences]
-        if len(board.checkpoints) < len(board.rows):
+        if board.checkpoints.empty:  # A series's sentences have given its score.
             sentences += describe_scores(board)
         sentences += [*describe_baselines(board), *describe_doubts(board)]
         panels, key = build_picture(board, analysis.shown)

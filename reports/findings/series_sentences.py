@@ -22,6 +22,7 @@ from probestore.reports.labels import format_ranges, join_with_conjunction
 # `peaks`, `beats` and `is_worse` come from `_choose_verbs`.
 _PEAK = "{series} {peaks}{where} at step {step:,}: {scores}."
 _SHARED_PEAK = "{series} {peaks}{where} at step {step:,}, and is level with that later: {scores}."
+_BEFORE_TRAINING = "That step is from before the run's training."
 # `last` and `first` are phrases such as "step 500 (81.2%)".
 _ENDS = {
     "better": "Its last checkpoint, {last}, {beats} its first, {first}, at {evidence}.",
@@ -124,6 +125,8 @@ def _describe_run(run: _Run) -> Iterator[str]:
     verbs = _choose_verbs(board)
     scores = describe_result(board, peak)
     yield template.format(series=run.series, where=where, step=int(peak["step"]), scores=scores, **verbs)
+    if peak["step"] == 0:
+        yield _BEFORE_TRAINING
     if len(run.scores) == 1:
         return
 

@@ -58,7 +58,8 @@ def show_results(
         if best is None:
             _print_in_short(shown, shown_declaration, "This is the short table.")
         else:
-            _print_in_short(*with_probe_scores(store, best, declaration), "Shown: only the best layers.")
+            note = f"Shown: only {declaration.layer_rule}."
+            _print_in_short(*with_probe_scores(store, best, declaration), note)
 
 
 def _read_if_any(read_best: _ReadRows | None) -> pd.DataFrame | None:

@@ -25,7 +25,7 @@ def test_noise_with_a_rare_class_is_flagged(signal, flagged, tmp_path):
     best = api.analyse(workers=0)["pos"]
     assert value(best, "accuracy") > 0.93
     assert (value(best, "macro_f1") < 0.55) == flagged
-    assert set(best["warning"].str.contains("accuracy is no better than the majority")) == {flagged}
+    assert set(best["warning"].str.contains("accuracy is not clearly better than the majority")) == {flagged}
     assert f"{value(best, 'majority_accuracy'):.3f} majority" in invoke("results", "--task", "pos", "--best")
 
 
@@ -73,7 +73,7 @@ def test_the_bag_of_words_finds_topics_that_the_vectors_lack(tmp_path):
         plant(tmp_path / "features", table, random.normal(size=(1, 100, 8)), split=split, unit="sentence")
     best = api.analyse(task="topic", workers=0, seeds=2)["topic"]
     assert (value(best, "bag_of_words_accuracy"), value(best, "bag_of_words_macro_f1")) == (1, 1)
-    assert best["warning"].str.contains("no better than the bag of words").all()
+    assert best["warning"].str.contains("not clearly better than the bag of words").all()
     assert "1.000 bag of words" in invoke("results", "--task", "topic", "--best")
     assert api.compare("topic", against="bag-of-words")["high"].item() < 0
 

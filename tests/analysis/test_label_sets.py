@@ -144,7 +144,7 @@ def test_scores_equal_scikit_learns(probe):
         assert value(best, f"every_label_{average}_f1") == pytest.approx(scikit_learn_f1(everything, average))
     by_label = np.mean([scikit_learn_f1(own, None) for own in seeds], axis=0)
     assert [value(best, "label_f1", label=name) for name in EMOTIONS] == pytest.approx(by_label)
-    assert "no better than" in api.results("emotion", layer=0)["warning"].iloc[0]
+    assert "not clearly better than" in api.results("emotion", layer=0)["warning"].iloc[0]
 
 
 @pytest.mark.slow

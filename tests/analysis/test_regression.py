@@ -46,7 +46,7 @@ def test_a_column_of_quantities_is_a_regression_beside_the_same_baselines(capsys
         row = best.set_index("metric").loc[metric]
         assert row["value"] == pytest.approx(np.mean([score(own["gold"], own["predicted"]) for _, own in seeds]))
         assert row["low"] < row["value"] < row["high"] < 1
-    assert "no better than the mean baseline" in api.results("score", layer=0)["warning"].iloc[0]
+    assert "not clearly better than the mean baseline" in api.results("score", layer=0)["warning"].iloc[0]
     assert api.compare("score", against="bilstm")["p"].item() < 0.001
     assert "BiLSTM R²" in invoke("results", "--task", "score", "--best")
     assert list(tables.summary_table(best))[-4:] == ["R²", "BiLSTM R²", "Spearman", "Trivial baseline"]

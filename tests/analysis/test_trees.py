@@ -112,7 +112,7 @@ def test_an_embedded_tree_scores_one_and_noise_less_than_adjacent_words(probed):
     assert value(rows, "uuas", layer=0) < value(rows, "adjacent_uuas", layer=0) - 0.1
     assert value(rows, "spearman", layer=1) > 0.9 > value(rows, "adjacent_spearman", layer=1)
     assert set(store.results("tree", best=True)["layer"]) == {1}
-    warned = rows[rows["warning"].str.contains("no better than the adjacent")]
+    warned = rows[rows["warning"].str.contains("not clearly better than the adjacent")]
     assert set(warned["layer"]) == {0, 2}
     tested = api.compare("tree", store=store.path, against="adjacent", metric="uuas")
     assert tested["difference"].item() == pytest.approx(1 - value(rows, "adjacent_uuas", layer=1))
@@ -178,7 +178,7 @@ def test_a_tree_probe_transfers_to_a_treebank_that_has_only_a_test_file(caplog):
     assert value(rows, "uuas", source="wol", language="bam", layer=1) == 1
     assert value(rows, "adjacent_uuas", language="bam") < 0.8
     every = api.results("transfer")
-    assert set(every.loc[every["warning"].str.contains("no better than the adjacent"), "layer"]) == {0}
+    assert set(every.loc[every["warning"].str.contains("not clearly better than the adjacent"), "layer"]) == {0}
     for task in ("mdl", "pooling"):
         with pytest.raises(ProbestoreError, match="needs a label for each item"):
             api.analyse(tasks=task, of="tree", **HERE)

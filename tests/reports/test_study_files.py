@@ -1,5 +1,6 @@
 """The report's study files and its methods say what was really run."""
 
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -52,6 +53,18 @@ def test_a_series_stays_a_series_and_a_group_of_languages_keeps_its_name():
     assert set(api.results("retrieval")["step"]) == {0, 10}
     for task in given["tasks"]:
         pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
+
+
+@pytest.mark.slow
+def test_a_baseline_adds_no_layer_to_a_study_and_folds_are_a_run_of_their_own(tiny):
+    api.extract(model=tiny(), task="topic", language="swa", layers="1,2", pooling="mean", precision="fp32")
+    analyse("topic")
+    analyse("topic", folds=2, layers=2)
+    page = api.report()
+    layers = [tomllib.loads(study.read_text())["layers"] for study in page.parent.glob("data/*.toml")]
+    assert sorted(layers) == [[1, 2], [2]]
+    runs = re.findall(r"Topics, with bert: (.*)</p>", page.read_text("utf-8"))
+    assert [("folds: 2" in run, "layers 1–2" in run) for run in runs] == [(False, True), (True, False)]
 
 
 def test_what_cannot_be_redone_is_named():

@@ -30,7 +30,7 @@ def test_one_fact_about_several_models_languages_and_metrics_is_one_line():
     compare = ["compare", "--task", "pos", "--model", "a", "--model", "b", "--model", "c"]
     for command in (["analyse", *QUICK], ["results", "--task", "pos"], compare):
         lookup, majority = sorted(warnings_of(*command), key=lambda line: "majority" in line)
-        assert "no better than the lookup" in lookup and "no better than the majority" in majority
+        assert "not clearly better than the lookup" in lookup and "not clearly better than the majority" in majority
         assert "Swahili" in lookup and "a" in lookup.replace(",", " ").split()
 
 

@@ -40,7 +40,9 @@ def test_a_group_of_unlike_warnings_is_a_true_sentence():
 
 @pytest.mark.parametrize(("stored", "shown"), [("uuas", "UUAS"), ("macro_f1", "macro-F1"), ("r2", "R²")])
 def test_a_warning_names_a_metric_as_tables_do(stored, shown):
-    assert warned(NO_BETTER, metric=stored, baseline="bilstm").text.startswith(f"{shown} is no better than the BiLSTM")
+    assert warned(NO_BETTER, metric=stored, baseline="bilstm").text.startswith(
+        f"{shown} is not clearly better than the BiLSTM"
+    )
 
 
 def test_a_serious_warning_names_its_models_its_language_and_its_pooling():

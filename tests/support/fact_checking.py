@@ -280,6 +280,11 @@ def _(facts, verdict, p, **ends):
         assert_bounds(p, facts.p_values("steps", facts.run)["p_holm"])
 
 
+@says(r"That step is from before the run's training\.")
+def _(facts):
+    assert facts.peaks(facts.run)["step"].iloc[0] == 0
+
+
 def assert_verdict(facts, run, verdict):
     gain = facts.sign * (run["value"].iloc[-1] - run["value"].iloc[0])
     tests = facts.p_values("steps", run)
