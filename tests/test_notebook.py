@@ -59,7 +59,7 @@ def test_a_lease_on_drive_ends_with_its_holder_and_no_sooner(tmp_path):
 def zip_project(path):
     """The files of `git archive` that an install reads."""
     packages = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
-    folders = [REPOSITORY / name.split(".")[1] for name in packages if name.count(".") == 1]
+    folders = [REPOSITORY / name.split(".")[1] for name in packages if name.count(".") == 1] + [REPOSITORY / "docs"]
     path.parent.mkdir(parents=True)
     with zipfile.ZipFile(path, "w") as archive:
         for file in [*REPOSITORY.iterdir(), *(file for folder in folders for file in folder.rglob("*"))]:

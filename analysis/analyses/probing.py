@@ -149,9 +149,12 @@ class Probing(WithFolds, WithSamples):
         by_name: dict[str, Metric] = {}
         for task_metric in (self._metric, *METRICS):
             for metric in task_metric.shown:
-                statement = metric.statement.replace("labels", self.task.labels_called)
-                by_name.setdefault(metric.name, replace(metric, statement=statement))
-        return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self.chosen_by))
+                by_name.setdefault(metric.name, metric)
+        accuracy = by_name["accuracy"]
+        statement = accuracy.statement.replace("labels", self.task.labels_called)
+        by_name["accuracy"] = replace(accuracy, statement=statement)
+        chosen_by = self.chosen_by
+        return tuple(sorted(by_name.values(), key=lambda metric: metric.name != chosen_by))
 
     @property
     def chosen_by(self) -> str:

@@ -72,13 +72,12 @@ def draw_small_curves(
         width = min(_MAX_PANEL_WIDTH, (room + PANEL_GAP) // columns - PANEL_GAP - PADDING)
         sizes = {"columns": columns, "spec.width": width, "spec.height": _PANEL_HEIGHT}
         if all(_fits_in_one_row(room, labels) for labels in (["Model", *models], measures)):
-            return sizes | {"config.legend.columns": 0}
-        return {**sizes, **fit_legend(room - AXIS_WIDTH, [*models, *measures])}
+            return sizes | {"config.legend.columns": 0, "config.legend.titleOrient": "left"}
+        return {**sizes, **fit_legend(room, [*models, *measures]), "config.legend.titleOrient": "top"}
 
     chart = facet_by_panel(chart, panels, resolve={"axis": {"x": "independent"}})
     chart = finish_chart(chart, layout, line_headings(declaration, *titles))
     chart.config.scale = alt.ScaleConfig(continuousPadding=_RING_ROOM)
-    chart.config.legend.titleOrient = "left"
     chart.config.axisX.titlePadding = 1
     return chart
 

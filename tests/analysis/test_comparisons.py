@@ -206,7 +206,7 @@ def test_a_best_layer_is_not_tested_against_itself(root):
     (row,) = api.compare("pos", against="layer:1", metric="accuracy").to_dict("records")
     assert (row["difference"], np.isnan([row["p"], row["p_holm"], row["low"]]).all()) == (0, True)
     assert "layer 1 is itself the best" in row["warning"]
-    assert "a (layer 0): accuracy is no better" in said("compare", "--task", "pos", "--against", "layer:0")
+    assert "a (layer 0): accuracy is not clearly better" in said("compare", "--task", "pos", "--against", "layer:0")
 
 
 def test_a_trivial_baseline_has_no_layer_and_no_seeds(root):

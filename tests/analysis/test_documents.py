@@ -47,7 +47,7 @@ def test_a_score_and_a_difference_get_the_interval_of_their_documents_means():
     assert width(best, "accuracy") == pytest.approx(t_width(ours), rel=0.1)
     assert width(api.compare("pos", ["m", "other"]), "accuracy") == pytest.approx(t_width(ours - theirs), rel=0.1)
     assert not best["warning"].any()
-    assert "choice of documents for Swahili" in api.report().read_text("utf-8")
+    assert "resamples of documents (in Swahili)" in api.report().read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ class CentroidKind(ProbeKind):
     def fit(self, probe, seed, features, labels, score_on_dev, by_log_loss):
         return Fitted(NearestCentroid().fit(features, labels), epochs=0, converged=True)
 
-    def describe(self, identity, seeds, is_numeric):
+    def describe(self, identity, is_numeric):
         return "The probe takes the nearest centroid."
 
 

@@ -88,7 +88,7 @@ def test_results_are_tidy_and_baselines_have_no_rows(studied):
     topics = store.results("topic", model="bert", pooling="first", layer=0)
     assert {"bilstm_accuracy", "truncated_rate"} <= set(topics["metric"])
     # The first token is the same for every sentence here, by construction.
-    assert not topics["warning"].str.contains("are the same|no better").any()
+    assert not topics["warning"].str.contains("are the same|not clearly better").any()
 
 
 def test_control_labels_follow_the_type_and_the_training_distribution():

@@ -165,7 +165,7 @@ def test_target_words_are_probed_like_any_words(tiny):
     assert value(best, "accuracy") > 0.95 and value(best, "lookup_accuracy") == 1
     assert value(best, "selectivity") == pytest.approx(value(best, "accuracy") - value(best, "control_accuracy"))
     assert list(api.compare("size", models=["bert", "albert"])["metric"]) == ["accuracy", "selectivity"]
-    assert "target words of one sentence" in api.report().read_text("utf-8")
+    assert "share a text were resampled together" in api.report().read_text("utf-8")
 
     analyse("size", folds=3, model="bert")
     in_folds = probestore.open_store().predictions("size", model="bert", split="test", folds=3)

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from fact_checking import check_findings
-from made import plant, plant_layers, put_in_series, sections_of, words_table
+from made import plant, plant_layers, put_in_series, report_of, words_table
 
 import probestore
 from probestore import api
@@ -26,10 +27,21 @@ ROOT = Path("features")
 QUICK = {"tasks": "pos", "seeds": 3, "workers": 0, "probe": {"max_epochs": 3, "learning_rate_init": 0.05}}
 
 
+@cache
+def report():
+    """The store's report, which a test reads only after its last analysis."""
+    return report_of(ROOT)
+
+
+@pytest.fixture(autouse=True)
+def _a_report_of_its_own():
+    report.cache_clear()
+
+
 def said():
     """The first finding, once each of its sentences is checked, and its framed tiles."""
-    (sentences,) = check_findings(ROOT).values()
-    (answer,) = sections_of(ROOT)[0].answers
+    (sentences,) = check_findings(ROOT, report()).values()
+    (answer,) = report().sections[0].answers
     tiles = drawn(answer, "grid")
     return " ".join(sentences), [(tile["model"], tile["place"]) for tile in tiles if tile["leads"]]
 
@@ -41,7 +53,7 @@ def drawn(answer, kind):
 
 
 def model_tests():
-    return pd.read_csv(api.report().parent / "data/comparisons.csv").query("test == 'models'")
+    return report().data["comparisons"].query("test == 'models'")
 
 
 @pytest.mark.slow
@@ -118,7 +130,7 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     assert re.match(r"For m in Swahili, \S+% of tags are right at layer 1; the control gets \S+%", text)
     assert re.search(r"For m in isiXhosa, the score is (no|not clearly) better than .+ Every other score .*beats", text)
 
-    (answer,) = sections_of(ROOT)[0].answers
+    (answer,) = report().sections[0].answers
     points = pd.DataFrame(drawn(answer, "layers"))
     swahili = points[points["panel"].str.startswith("Swahili")]
     on_test = api.results("pos", language="swa", split="test")
@@ -131,7 +143,7 @@ def test_a_lone_model_meets_its_baselines_in_words_and_curves():
     assert re.fullmatch(r"A ring marks the layer that was best[^.]*\. Each [^.]*\. Bands [^.]*\.", answer.caption)
 
     glossary = " ".join(Path(probestore.__file__).with_name("docs").joinpath("glossary.md").read_text("utf-8").split())
-    findings, section, _ = sections_of(ROOT)
+    findings, section, _ = report().sections
     assert {"Probe", "Control"} <= set(answer.terms) - set(section.terms) - set(findings.terms)
     assert f"**Selectivity:** {section.terms['Selectivity']} - " in glossary
     assert "Twin" not in answer.terms | section.terms
@@ -229,7 +241,7 @@ def test_a_series_says_where_it_peaked_how_it_ended_and_which_layers_moved():
     # The best step was picked on test, so every pair that could have been picked counts.
     (test,) = model_tests().itertuples()
     assert test.p_holm == pytest.approx(test.p * 11 * 10 / 2, rel=1e-6, abs=0)
-    (answer,) = sections_of(ROOT)[0].answers
+    (answer,) = report().sections[0].answers
     assert [point["x"] for point in drawn(answer, "steps") if point["ringed"]] == [20]
 
 
@@ -253,7 +265,7 @@ def test_a_learning_curve_on_any_checkpoint_is_shown():
     put_in_series(ROOT, steps)
     api.analyse(**QUICK | {"seeds": 1, "probe": "ridge"})
     api.analyse(**QUICK | {"seeds": 1, "probe": "ridge"}, model="run/checkpoint-1", train_sentences=[10])
-    (table,) = (block.panels[0].table for block in sections_of(ROOT)[1].blocks if block.title == "Every size of train")
+    (table,) = (block.panels[0].table for block in report().sections[1].blocks if block.title == "Every size of train")
     assert table[["Model", "Train sentences"]].to_numpy().tolist() == [
         ["run/checkpoint-1", "10"],
         ["run/checkpoint-1", "All"],

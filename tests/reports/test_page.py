@@ -77,10 +77,10 @@ def printed_size(svg):
 def test_the_first_screen_has_the_answer_and_the_rest_is_folded(report, browse):
     page = browse(report)
     assert page.title() == "5 models in 4 languages, layer by layer"
-    for part in (page.locator(".answer svg"), page.locator(".statement")):
+    for part in page.locator(".answer svg, .statement").all():
         box = part.bounding_box()
         assert box["y"] + box["height"] < 800
-    assert page.locator(".chart:visible").count() == 1
+    assert page.locator(".chart:visible").count() == 2  # The curves, and the grid.
     assert page.evaluate("document.body.scrollHeight") < 1200
 
 
@@ -149,7 +149,7 @@ def test_a_page_sent_alone_prints_whole_at_once_and_saves_its_tables(report, bro
         page.add_init_script("window.setTimeout = () => {}")
         page.goto(alone.as_uri())
         unfold(page)
-        assert page.locator(".chart").count() == 1
+        assert page.locator("figure:has(.chart)").count() == 1
         assert page.locator(".undrawn:visible").count() > 5
         count_printed = (
             "window.printed = [...document.querySelectorAll('figure:has(.role-mark > *)')].map((own) => own.id)"
@@ -233,7 +233,7 @@ def test_a_narrowed_report_shows_tests_and_exports_only_what_is_named(crowd):
         "XLM-R-base",
         "isiXhosa",
     ]
-    (test,) = pd.read_csv(folder / "data/comparisons.csv").itertuples()
+    (test,) = pd.read_csv(folder / "data/comparisons.csv").query("test == 'models'").itertuples()
     assert test.p == test.p_holm
     for unknown in ({"model": "mbert"}, {"language": "zul"}, {"task": "ner"}):
         with pytest.raises(ProbestoreError, match=r"There (is|are) no"):

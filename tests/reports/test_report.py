@@ -177,7 +177,7 @@ def test_fifty_checkpoints_stay_readable(tmp_path, browse):
         charts.step_curves(api.results("height"), "height")
 
     page = unfold(browse(api.report()))
-    assert page.locator(".chart").count() == page.locator(".chart:has(.role-mark > *)").count() == 8
+    assert page.locator(".chart").count() == page.locator(".chart:has(.role-mark > *)").count() == 10
     assert max(figure.locator("option").count() for figure in page.locator("figure").all()) < 15
     assert max(chart.bounding_box()["width"] for chart in page.locator(".chart svg").all()) < 900
     legend = page.locator("[data-name=height] figure").nth(3).locator(".role-legend-label").all_text_contents()

@@ -91,7 +91,7 @@ def test_the_report_corrects_the_tests_of_all_features_together():
     api.analyse(tasks="morphology", layers=0, seeds=2, workers=0, probe="ridge")
     stored(Path("banks"), model="third", tasks="morphology")
     api.analyse(tasks="morphology", model="third", layers=2, seeds=2, workers=0, probe="ridge")
-    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    tests = pd.read_csv(api.report().parent / "data/comparisons.csv").query("test == 'models'")
     assert tests["feature"].nunique() > 1 and 0 < tests["p"].min() < 0.05
     assert tests["p_holm"].tolist() == pytest.approx(holm(tests["p"]), abs=0)
 

@@ -98,11 +98,11 @@ def test_only_the_tests_that_were_run_are_described():
         return " ".join(describe_tests(pd.DataFrame(columns)))
 
     assert described() == described(p=[None]) == ""
-    of_models = described(p=[0.1], other_model=["b"])
+    of_models = described(p=[0.1], test=["models"])
     assert "each other, with Holm's" in of_models and "two-sided" in of_models
     assert not re.search("baseline|step|morphological", of_models)
-    assert "morphological" in described(p=[0.1], other_model=["b"], feature=["Case"])
-    assert "each other" not in described(p=[0.1], against=["lookup_accuracy"])
+    assert "morphological" in described(p=[0.1], test=["models"], feature=["Case"])
+    assert "each other" not in described(p=[0.1], test=["baseline"])
     of_layers = described(p=[0.1], test=["layers"])
     assert "at each layer, with Holm's correction over the layers and languages" in of_layers
     assert "best layer" not in of_layers

@@ -346,9 +346,9 @@ def check_likeness(facts, text, one=None, other=None, within=None, **own_layers)
         assert_printed(floor, rows.query(f"metric == 'untrained_cka' and layer == {layer}")["value"].item())
 
 
-def check_findings(store):
+def check_findings(store, report=None):
     """Check every sentence, and return the sentences by the name of their task."""
-    report = report_of(store)
+    report = report or report_of(store)
     tasks = {section.title: section.name for section in report.sections}
     tests = report.data.get("comparisons", pd.DataFrame())
     sentences_by_task = {}

@@ -17,7 +17,7 @@ def read_text(text):
     shared = _shared(text.partition("─")[0])
     parts = []
     for part in text.split("\n\n"):
-        lines = [line for line in part.splitlines() if ": " not in line and "95%" not in line and " split" not in line]
+        lines = [line for line in part.splitlines() if not re.search(r": |95%| split|\?", line)]
         (rule,) = (at for at, line in enumerate(lines) if set(line) == {"─"})
         starts = [heading.start() for heading in re.finditer(r"\S+( \S+)*", lines[rule - 1])]
         cells = [[line[start:stop].strip() for start, stop in pairwise([*starts, None])] for line in lines]
