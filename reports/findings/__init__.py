@@ -3,6 +3,6 @@
 `analysis/comparison/` decides which scores can be compared, and tests them. This folder only shows the outcome.
 
 - `leaderboards.py` gathers one task's scores and tests, and `section.py` assembles the screen.
-- `picture.py` prepares a leaderboard's curves and tiles.
+- `picture.py` and `tiles.py` prepare a leaderboard's curves and grid.
 - The modules whose names end in `_sentences` write the answers. Each has its templates at its top, as whole sentences.
 """

@@ -17,11 +17,12 @@ from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, PROBE
 from probestore.reports import figure_facts, tables, warning_groups
 from probestore.reports.content import Block, Panel, Section, Statement
+from probestore.reports.findings.baseline_sentences import describe_baselines, describe_doubts
 from probestore.reports.findings.leaderboards import Leaderboard
 from probestore.reports.findings.likeness import build_likeness_blocks
 from probestore.reports.findings.picture import build_picture
 from probestore.reports.findings.ranking_sentences import describe_rankings
-from probestore.reports.findings.score_sentences import describe_baselines, describe_doubts, describe_scores
+from probestore.reports.findings.score_sentences import describe_scores
 from probestore.reports.findings.series_sentences import describe_series
 from probestore.reports.labels import join_with_conjunction, label_for, lower_first_word
 from probestore.reports.views import ViewInputs

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from probestore.reports.findings import phrases
+from probestore.reports.findings.baseline_sentences import find_shortfalls
 from probestore.reports.findings.leaderboards import Leaderboard
 from probestore.reports.findings.rankings import Ranking, rank_models
-from probestore.reports.findings.score_sentences import describe_result, find_shortfalls
+from probestore.reports.findings.score_sentences import describe_result
 from probestore.reports.labels import label_for, with_fold_layers
 from probestore.reports.tables.building import chosen_poolings, make_score_cells
 from probestore.reports.tables.comparisons import format_p_value

@@ -258,6 +258,19 @@ def test_a_series_in_many_languages_is_summed_up_from_them_all():
 
 
 @pytest.mark.slow
+def test_a_series_that_learns_nothing_moves_no_layer_though_some_differ_by_chance():
+    random, table = np.random.default_rng(0), words_table([f"w{n}" for n in range(200)])
+    steps = {"run/checkpoint-0": 0, "run/checkpoint-10": 10}
+    for model in steps:
+        plant(ROOT, table, random.normal(size=(30, 200, 1)), model=model)
+    put_in_series(ROOT, steps)
+    api.analyse(tasks=[Hits()], workers=0)
+    assert report().data["comparisons"].query("test == 'layers'")["p"].min() < SIGNIFICANCE_LEVEL
+    assert "cannot be told apart from its first" in said()[0]
+    assert "no layer's score changed clearly" in said()[0]
+
+
+@pytest.mark.slow
 def test_a_learning_curve_on_any_checkpoint_is_shown():
     steps = {f"run/checkpoint-{step}": step for step in range(7)}
     for model in steps:
