@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.core.settings import registry
 from probestore.declarations.score_warnings import SEPARATOR
+from probestore.reports.page import render_page
 from probestore.store.query import DESCRIPTIVE
 
 pytestmark = pytest.mark.slow
@@ -107,11 +109,12 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     api.copy(to="copy", model="one", vectors=False)
     pd.testing.assert_frame_equal(api.results(name, store="copy", model="one"), rows)
     assert probestore.open_store("copy").declaration(name) == declaration
-    page = api.report(store="copy").read_text("utf-8")
+    with mock.patch("probestore.reports.page.render_page", wraps=render_page) as rendering:
+        page = api.report(store="copy").read_text("utf-8")
     section = page.partition(f'data-name="{name}">')[2].partition("</section>")[0]
     assert "<figure " in section
     assert "does not suit" not in section
-    assert (name in check_findings("copy")) == bool(declaration.finding)
+    assert (name in check_findings("copy", report=rendering.call_args.args[0])) == bool(declaration.finding)
 
     api.remove(model="one")
     with pytest.raises(ProbestoreError, match=r"no (model 'one'|results|current)"):
