@@ -296,7 +296,9 @@ def run(
         plan = probestore.api.run(study, store=store, discard_vectors=discard_vectors, dry_run=True, **settings)
         terminal.show_plan(plan)
     else:
-        print(probestore.api.run(study, store=store, out=out, force=force, discard_vectors=discard_vectors, **settings))
+        page = probestore.api.run(study, store=store, out=out, force=force, discard_vectors=discard_vectors, **settings)
+        terminal.show_findings(probestore.open_store(store), store)
+        print(page)
 
 
 @command

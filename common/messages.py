@@ -83,6 +83,11 @@ def quietly(quiet: bool, with_warnings: bool = True) -> Iterator[None]:
         _logger.setLevel(level)
 
 
+def is_quiet() -> bool:
+    """Return whether only warnings and errors are shown."""
+    return not _logger.isEnabledFor(logging.INFO)
+
+
 def counted(number: int, noun: str) -> str:
     """Return a count with its noun, such as `1 word` or `1,200 words`."""
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

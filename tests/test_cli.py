@@ -7,8 +7,10 @@ import zipfile
 import pandas as pd
 import pytest
 from made import REPOSITORY, command, invoke, plant_tags, write
+from typer.testing import CliRunner
 
 from probestore import api
+from probestore.cli import app
 
 TIMED = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
 
@@ -61,7 +63,9 @@ def test_results_in_every_format(studied, best):
 def test_run_does_what_the_study_in_this_folder_says(tiny, tmp_path, scheduler):
     write(tmp_path / "study.toml", f"models = ['{tiny()}']\ntasks = ['pos']\nlanguages = ['fr']\nseeds = 3\n")
     assert "Disk needed" in invoke("extract", "--dry-run")
-    assert invoke("run", "--seeds", "1", "--scheduler", scheduler).strip() == "reports/out/index.html"
+    finished = CliRunner().invoke(app, ["run", "--seeds", "1", "--scheduler", scheduler], catch_exceptions=False)
+    assert finished.stdout.strip() == "reports/out/index.html"
+    assert "More: probestore results --task pos --all" in finished.stderr
     assert api.results("pos")[["language", "seeds"]].drop_duplicates().to_numpy().tolist() == [["fra", 1]]
     assert "0-2" in invoke("info")
 

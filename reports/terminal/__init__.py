@@ -4,7 +4,7 @@ Tables go to standard output, and notes and warnings to standard error. Througho
 "table", "latex", "csv" or "json". `everything` is that of `--all`. Without it, a task gets about 40 lines at most.
 """
 
-from probestore.reports.terminal.answers import show_answers, show_likelihood, show_steering
+from probestore.reports.terminal.answers import show_answers, show_findings, show_likelihood, show_steering
 from probestore.reports.terminal.dry_runs import show_plan
 from probestore.reports.terminal.queried_scores import show_comparison, show_results, show_unstored
 from probestore.reports.terminal.store_listings import show_coverage, show_damage, show_sizes, show_store
@@ -14,6 +14,7 @@ __all__ = [
     "show_comparison",
     "show_coverage",
     "show_damage",
+    "show_findings",
     "show_likelihood",
     "show_plan",
     "show_results",

@@ -4,12 +4,16 @@ A *declaration* is an analysis's description of itself as data. `folder` is the 
 """
 
 import shlex
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import is_quiet
 from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import OF, TRAIN_SAMPLE
@@ -108,6 +112,23 @@ def show_answers(
             all_warnings += warnings
         note_sample_corpus(by_task)
         print_warnings(all_warnings, min(room, MAX_LINES // 2), "The command for more prints them.")
+
+
+def show_findings(store: Reader, folder: Path) -> None:
+    """Print the answer of each task on the report's first screen, after `run`.
+
+    They go to standard error, since `run` gives only the page's path as its output.
+    """
+    if is_quiet():
+        return
+    declarations = [store.declaration(task) for task in store.tasks()]
+    by_task = []
+    for declaration in sorted(declarations, key=lambda declaration: declaration.position):
+        if declaration.finding:
+            with suppress(ProbestoreError):  # It has no current results, or only some on samples of train.
+                by_task.append(store.results(declaration.name, best=True))
+    with redirect_stdout(sys.stderr):
+        show_answers(by_task, store, folder)
 
 
 def _answer_at_any_layers(
