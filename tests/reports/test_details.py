@@ -141,7 +141,7 @@ def test_a_whole_mention_is_highlighted():
     words = pd.DataFrame({"sentence": 0, "text": ["in", "Dar es", "Kano", "Pillars", "won"]})
     errors = pd.DataFrame({"row": [1, 2], "text": ["Dar es", "Kano Pillars"], "gold": "ORG", "predicted": "LOC"})
     contexts = text_samples.errors_table(errors, words)["In its sentence"]
-    assert [(own.highlighted, own.after) for own in contexts] == [
+    assert [(context.highlighted, context.after) for context in contexts] == [
         ("Dar es", " Kano Pillars won"),
         ("Kano Pillars", " won"),
     ]

@@ -152,7 +152,7 @@ def test_a_page_sent_alone_prints_whole_at_once_and_saves_its_tables(report, bro
         assert page.locator("figure:has(.chart)").count() == 1
         assert page.locator(".undrawn:visible").count() > 5
         count_printed = (
-            "window.printed = [...document.querySelectorAll('figure:has(.role-mark > *)')].map((own) => own.id)"
+            "window.printed = [...document.querySelectorAll('figure:has(.role-mark > *)')].map((node) => node.id)"
         )
         page.evaluate(f"addEventListener('beforeprint', () => {{ {count_printed} }})")
         page.pdf(page_ranges="1")
