@@ -15,7 +15,6 @@ from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
 from probestore.reports import figure_facts, tables, warning_groups
 from probestore.reports.folder import PAGE
-from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.store.query import Reader
 
@@ -64,7 +63,7 @@ def _task_as_html(rows: pd.DataFrame, declaration: Declaration) -> str:
     """Return a heading, a summary table and a list of warnings for one task."""
     pooling = figure_facts.find_only_pooling(rows)
     summary = tables.summary_table(rows, declaration)
-    scope = figure_facts.describe_scope(rows if shows_intervals(summary) else rows.assign(low=None))
+    scope = figure_facts.describe_scope(rows, [summary])
     if pooling:
         scope = f", {pooling} pooling{scope}"
     heading = f"<p><b>{escape(figure_facts.describe_task(rows, declaration))}</b>{escape(scope)}</p>"

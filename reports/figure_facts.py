@@ -15,6 +15,7 @@ import pandas as pd
 from probestore.common.errors import join_names
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import CORPUS, FOLDS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
+from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.labels import display_name_of, format_ranges, label_for
 from probestore.store.query import FOLD_LAYERS
 
@@ -135,15 +136,15 @@ def find_only_pooling(rows: pd.DataFrame) -> str:
     return poolings[0] if len(poolings) == 1 else ""
 
 
-def describe_scope(results: pd.DataFrame) -> str:
+def describe_scope(results: pd.DataFrame, tables: Iterable[pd.DataFrame]) -> str:
     """Return words to follow a task's title, such as ", test split, with 95% intervals".
 
-    The split is named if the results have only one.
+    The split is named if the results have only one, and the intervals if any of the `tables` made from them shows some.
     """
     text = ""
     if "split" in results and results["split"].nunique() == 1:
         text += f", {results['split'].iloc[0]} split"
-    if results["low"].notna().any():
+    if any(shows_intervals(table) for table in tables):
         text += ", with 95% intervals"
         if "seeds" in results and (results["seeds"] == 1).any():
             text += " (seeds are not covered where there is only one)"

@@ -76,9 +76,8 @@ def _describe_interval_kinds(analyses: Sequence[tuple[Declaration, pd.DataFrame]
     has_others = False
     for declaration, results in analyses:
         for name in results["metric"].unique():
-            # A difference, such as selectivity, is shown in per cent too, but has `terms` other than itself.
-            terms = declaration.metric(name).terms
-            is_share = declaration.is_share(name) and (not terms or name in terms)
+            # A difference, such as selectivity, is shown in per cent too.
+            is_share = declaration.is_share(name) and not declaration.is_difference(name)
             has_shares |= is_share
             has_others |= not is_share
     if not has_shares:

@@ -56,21 +56,20 @@ def build_report(repository: NarrowedRepository, shows_text: bool, run_tests: Co
     analyses = read_all_results(repository, shows_text)
     analysis_findings = [_collect_findings(analysis, repository, run_tests) for analysis in analyses]
     findings_section = build_findings_section(analysis_findings, _list_notes(analyses))
+    tests = all_tests(analysis_findings)
     methods_section = build_methods_section(
-        repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses], all_tests(analysis_findings)
+        repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses], tests
     )
     sections = [findings_section] if findings_section else []
     sections += [_build_section(analysis) for analysis in analyses]
     sections.append(methods_section)
 
     data = {f"scores-{slug(analysis.declaration.name)}": analysis.all_rows for analysis in analyses}
-    tests = all_tests(analysis_findings)
     if len(tests):
         data["comparisons"] = tests
     widest_inputs = [analysis.all_sizes or analysis.all_checkpoints for analysis in analyses]
-    return Report(
-        heading.title(widest_inputs), assign_names(explain_terms(sections)), heading.what_was_run(widest_inputs), data
-    )
+    sections = assign_names(explain_terms(sections))
+    return Report(heading.title(widest_inputs), sections, heading.what_was_run(widest_inputs), data)
 
 
 def build_report_without_store(declaration: Declaration, tables: dict[str, pd.DataFrame]) -> Report:

@@ -20,7 +20,7 @@ from probestore.analysis.comparison.paired_tests import run_paired_tests
 from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.core.tasks.score_groups import BASELINE, LAYERS, MODELS, STEPS, ScoreGroup
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import FEATURE, MODEL, POOLING, PROBE
+from probestore.declarations.dimensions import FEATURE, MODEL, PROBE
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
@@ -68,10 +68,9 @@ def compare_all_models(
             continue
 
         entries = pairing.results_behind(scores, repository.results(declaration.name))
-        chosen_among = pairing.varying_columns(group_rows, [PROBE.name])
-        if len({entry.slot.pooling for entry in entries}) > 1:
-            chosen_among.insert(0, POOLING.name)
-        groups.append(ScoreGroup(rows, metric, _run_tests(entries, declaration, metric), variants, chosen_among))
+        tests = _run_tests(entries, declaration, metric)
+        has_other_probes = bool(pairing.varying_columns(group_rows, [PROBE.name]))
+        groups.append(ScoreGroup(rows, metric, tests, variants, has_other_probes))
     return groups
 
 

@@ -32,12 +32,12 @@ class ScoreGroup:
     variants
         The dimensions (the columns that tell results apart, such as the corpus) that have several values among the
         analysis's results. A heading must name their values to tell this group from the others.
-    chosen_among
-        The dimensions, such as the pooling, for which several values were tried, and `rows` has the one that was kept.
+    has_other_probes
+        Whether several kinds of probe are stored, of which `rows` has those that were kept.
     """
 
     rows: pd.DataFrame
     metric: str
     tests: pd.DataFrame
     variants: Sequence[str]
-    chosen_among: Sequence[str]
+    has_other_probes: bool

@@ -78,6 +78,11 @@ def fit_legend(room: int, labels: Iterable[object]) -> Changes:
     return {"config.legend.columns": max(1, room // entry_width)}
 
 
+def legend_fits_one_row(room: int, labels: Iterable[object]) -> bool:
+    """Return whether a legend's entries fit side by side, each at its own width, even in a wide font."""
+    return sum(max_text_width([label], 1.15 * FONT_SIZE) + _LEGEND_SYMBOL_WIDTH for label in labels) < room
+
+
 def fit_panels(room: int, headings: Sequence[object], max_width: int = 420) -> tuple[int, int]:
     """Return how many panels stand in a row, and the width of each. There is a panel for each of `headings`."""
     needed_width = max(_PREFERRED_MIN_PANEL_WIDTH, room // 4, max_text_width(headings, 1.1 * FONT_SIZE))

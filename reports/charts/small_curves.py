@@ -3,7 +3,7 @@
 `reports/findings/` chooses the rows, and `lines.py` draws them. `room` is the available width in pixels.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import altair as alt
 import pandas as pd
@@ -17,6 +17,7 @@ from probestore.reports.charts.layout import (
     PANEL_GAP,
     Changes,
     fit_legend,
+    legend_fits_one_row,
     max_text_width,
 )
 from probestore.reports.charts.lines import draw_lines, line_headings, prepare_line_rows
@@ -26,7 +27,6 @@ from probestore.reports.charts.style import Chart, Colours, facet_by_panel, fini
 MOST_PANELS = 6
 MOST_LINES = 6
 _PANEL_HEIGHT = 84
-_LEGEND_SYMBOL_WIDTH = 38
 _POINT_AREA = 14  # The usual points would hide one another here.
 _RING_ROOM = 7  # Inside each edge of a panel.
 _MIN_PANEL_WIDTH = 90
@@ -71,7 +71,7 @@ def draw_small_curves(
         columns = max(1, min(len(panels), (room + PANEL_GAP) // (needed_width + PANEL_GAP)))
         width = min(_MAX_PANEL_WIDTH, (room + PANEL_GAP) // columns - PANEL_GAP - PADDING)
         sizes = {"columns": columns, "spec.width": width, "spec.height": _PANEL_HEIGHT}
-        if all(_fits_in_one_row(room, labels) for labels in (["Model", *models], measures)):
+        if all(legend_fits_one_row(room, labels) for labels in (["Model", *models], measures)):
             return sizes | {"config.legend.columns": 0, "config.legend.titleOrient": "left"}
         return {**sizes, **fit_legend(room, [*models, *measures]), "config.legend.titleOrient": "top"}
 
@@ -80,7 +80,3 @@ def draw_small_curves(
     chart.config.scale = alt.ScaleConfig(continuousPadding=_RING_ROOM)
     chart.config.axisX.titlePadding = 1
     return chart
-
-
-def _fits_in_one_row(room: int, labels: Sequence[str]) -> bool:
-    return sum(max_text_width([label], 1.15 * FONT_SIZE) + _LEGEND_SYMBOL_WIDTH for label in labels) < room

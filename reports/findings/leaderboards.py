@@ -55,9 +55,8 @@ class Leaderboard:
         The rows at each model's best layer, in every metric. Every checkpoint of a series is there.
     tests
         The paired tests, of all kinds.
-    chosen_among
-        The names of the dimensions whose value was chosen among several: "probe" if several kinds of probe are stored,
-        and "pooling" if the best pooling is not the same in all the rows.
+    has_other_probes
+        Whether several kinds of probe are stored, so that the figure must say which it shows.
     """
 
     declaration: Declaration
@@ -65,7 +64,7 @@ class Leaderboard:
     metric: str
     best: pd.DataFrame
     tests: pd.DataFrame
-    chosen_among: Sequence[str]
+    has_other_probes: bool
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -179,7 +178,7 @@ def build_leaderboards(
         for rows in _split_by_feature(sort_by_model_kind(group.rows)):
             heading = make_heading(rows, group.variants, declaration)
             tests = _tests_of_feature(group.tests, rows)
-            leaderboards.append(Leaderboard(declaration, heading, group.metric, rows, tests, group.chosen_among))
+            leaderboards.append(Leaderboard(declaration, heading, group.metric, rows, tests, group.has_other_probes))
     return sorted((board for board in leaderboards if len(board.rows)), key=lambda board: -len(board.rows))
 
 

@@ -20,7 +20,7 @@ from probestore.reports.findings import phrases
 from probestore.reports.findings.leaderboards import CHANCE, Leaderboard
 from probestore.reports.findings.score_sentences import at_layer, list_layers
 from probestore.reports.findings.tiles import build_tiles, explain_tiles
-from probestore.reports.labels import has_values, join_non_empty, varying_columns
+from probestore.reports.labels import has_values, join_non_empty, upper_first_letter, varying_columns
 from probestore.reports.views import ViewInputs
 
 
@@ -112,7 +112,7 @@ def _with_baselines(
         for name in board.baselines_of(best):
             label = phrases.name_baseline(name, declaration)
             is_level = is_difference or name == CHANCE or declaration.metric(name).model_free
-            baselines[name] = Metric(name, label[0].upper() + label[1:], model_free=is_level)
+            baselines[name] = Metric(name, upper_first_letter(label), model_free=is_level)
 
     parts = []
     for _, best in drawn.iterrows():

@@ -94,7 +94,7 @@ def _build_answers(analysis: AnalysisFindings) -> Iterator[Block]:
         sentences += [*describe_baselines(board), *describe_doubts(board)]
         panels, key = build_picture(board, analysis.shown)
         statement = Statement(board.declaration.finding.question, sentences, details)
-        if PROBE.name in board.chosen_among:
+        if board.has_other_probes:
             key.append(f"The probe is {join_with_conjunction(board.rows[PROBE.name].unique(), 'or')}.")
         yield Block(board.heading, " ".join(key), panels, statement=statement)
 

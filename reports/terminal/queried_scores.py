@@ -15,7 +15,7 @@ from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import ONE_SEED
 from probestore.reports import figure_facts, formats, tables
-from probestore.reports.formats.column_widths import Column, shows_intervals
+from probestore.reports.formats.column_widths import Column
 from probestore.reports.formats.plain_text import choose_line_width
 from probestore.reports.labels import declaration_of, display_name_of, label_for
 from probestore.reports.probe_scores import with_probe_scores
@@ -92,7 +92,8 @@ def _print_in_full(results: pd.DataFrame, declaration: Declaration, form: str, e
         if form == "table":
             text = _format_heading(results, declaration, best, [table for _, table in laid_out])
         for part, table in laid_out:
-            caption = f"{figure_facts.describe_rows(part, declaration)}{_describe_scope(part, [table])}."
+            scope = figure_facts.describe_scope(part, [table])
+            caption = f"{figure_facts.describe_rows(part, declaration)}{scope}."
             text += format_table(part, form, table, caption)
     warnings = list_result_warnings(results, declaration)
     if may_be_cut and not _is_short(text, warnings):
@@ -122,13 +123,6 @@ def _lay_out(results: pd.DataFrame, declaration: Declaration, form: str, best: b
     return tables.summary_table(results, declaration)
 
 
-def _describe_scope(results: pd.DataFrame, laid_out: Sequence[pd.DataFrame]) -> str:
-    """Name the split, and the intervals only if the tables show some."""
-    if not any(shows_intervals(table) for table in laid_out):
-        results = results.assign(low=None)
-    return figure_facts.describe_scope(results)
-
-
 def _format_heading(
     results: pd.DataFrame, declaration: Declaration, best: bool, laid_out: Sequence[pd.DataFrame]
 ) -> str:
@@ -136,7 +130,7 @@ def _format_heading(
     heading = figure_facts.describe_task(results, declaration)
     if best and declaration.finding and declaration.finding.heading:
         heading += f", {declaration.finding.heading}"
-    text = wrap(heading + _describe_scope(results, laid_out))
+    text = wrap(heading + figure_facts.describe_scope(results, laid_out))
     pooling = figure_facts.find_only_pooling(results)
     if pooling:
         text += wrap(f"Pooling: {pooling}")
@@ -159,7 +153,8 @@ def show_comparison(rows: pd.DataFrame, store: Reader, form: str, everything: bo
     with use_display_names(store.path):
         table = tables.comparison_table(rows, declaration)
         warnings = list_comparison_warnings(rows, declaration)
-        caption = f"Paired tests. {figure_facts.describe_task(rows, declaration)}{_describe_scope(rows, [table])}."
+        scope = figure_facts.describe_scope(rows, [table])
+        caption = f"Paired tests. {figure_facts.describe_task(rows, declaration)}{scope}."
         may_be_cut = form == "table" and not everything
         if may_be_cut and (len(table) > MAX_LINES or not _is_short(formats.to_text(table), warnings)):
             text = _format_short_comparison(rows.reset_index(drop=True), declaration)

@@ -18,7 +18,6 @@ from probestore.declarations.score_warnings import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
 from probestore.reports import charts, figure_facts, tables
 from probestore.reports.content import Block, Options, Panel, table_block
-from probestore.reports.formats.column_widths import shows_intervals
 from probestore.reports.labels import varying_columns
 from probestore.reports.views.view_inputs import ViewInputs, build_blocks, metrics_present_in
 
@@ -31,8 +30,7 @@ def summary_blocks(view: Summary, inputs: ViewInputs) -> Iterator[Block]:
     panels = []
     for options, rows in _split_summary(inputs):
         panels.append(Panel(options, table=tables.summary_table(rows, inputs.declaration), source_rows=rows))
-    has_intervals = any(shows_intervals(panel.table) for panel in panels if panel.table is not None)
-    scope = figure_facts.describe_scope(best if has_intervals else best.assign(low=None))
+    scope = figure_facts.describe_scope(best, [panel.table for panel in panels if panel.table is not None])
     caption = f"{scope.removeprefix(', ').capitalize()}." if scope else ""
     yield Block(title, caption, panels)
 
