@@ -61,7 +61,7 @@ def open_store(path: str | Path = "features") -> Store:
     Parameters
     ----------
     path
-        The folder that `extract` wrote.
+        The folder that `extract` wrote, or an address that `copy` uploaded to, such as `s3://bucket/study`.
 
     Returns
     -------

@@ -42,7 +42,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 def extract(
     study: options.Study = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the disk that it needs.")] = False,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Run models over corpora and store every layer's vectors."""
@@ -64,7 +64,7 @@ def import_vectors(
         str | None, Option(help="The one to store them under. Default: first for words, and mean for sentences.")
     ] = None,
     study: options.Study = None,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Store vectors from elsewhere, to analyse them like a model's."""
@@ -77,7 +77,7 @@ def import_vectors(
 def analyse(
     study: options.Study = None,
     force: options.Force = False,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Fit probes, controls, baselines and clusterings from the store."""
@@ -104,7 +104,7 @@ def results(
     where: options.Where = None,
     form: options.Output = options.Format.table,
     everything: options.Everything = False,
-    store: options.Store = Path("features"),
+    store: options.StoreToRead = "features",
 ) -> None:
     """Print a task's scores."""
     from probestore.reports import terminal
@@ -113,9 +113,10 @@ def results(
     conditions |= {"corpus": corpus, "model": model, "language": language, "layer": layer}
     if pooling:  # `--where pooling=mean` says the same.
         conditions["pooling"] = [*pooling, *conditions.get("pooling", [])]
-    read = partial(probestore.api.results, task, store=store, by=by, **conditions)
+    opened = probestore.open_store(store)  # Once, so that nothing is fetched twice from an address.
+    read = partial(probestore.api.results, task, store=opened.path, by=by, **conditions)
     read_best = None if best or by else partial(read, best=True, quiet=True)
-    terminal.show_results(read(best=best), probestore.open_store(store), form, everything, read_best)
+    terminal.show_results(read(best=best), opened, form, everything, read_best)
 
 
 @command
@@ -142,15 +143,17 @@ def compare(
     where: options.Where = None,
     form: options.Output = options.Format.table,
     everything: options.Everything = False,
-    store: options.Store = Path("features"),
+    store: options.StoreToRead = "features",
 ) -> None:
     """Test whether a model beats another, a layer another, or a probe its baseline."""
     from probestore.reports import terminal
 
     conditions = options.parse_where(where, ["against", "metric", "pooling"])
     conditions |= {"corpus": corpus, "language": language, "pooling": pooling}
-    rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **conditions)
-    terminal.show_comparison(rows, probestore.open_store(store), form, everything)
+    conditions |= {"metric": metric, "against": against, "layer": layer}
+    opened = probestore.open_store(store)
+    rows = probestore.api.compare(task, models, store=opened.path, **conditions)
+    terminal.show_comparison(rows, opened, form, everything)
 
 
 @command
@@ -178,7 +181,7 @@ def coverage(
     form: options.Output = options.Format.table,
     everything: options.Everything = False,
     out: Annotated[Path | None, Option(help="Write the maps and family trees to this folder.")] = None,
-    store: Annotated[Path | None, Option(help="Keep the tables in this store, for its report.")] = None,
+    store: Annotated[str | None, Option(help="Keep the tables in this store, for its report.")] = None,
     **settings: Any,
 ) -> None:
     """Show which languages a model was trained on, and which it leaves out."""
@@ -191,7 +194,7 @@ def coverage(
 def finetune(
     study: options.Study = None,
     out: options.Out = Path("checkpoints"),
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Fine-tune an encoder for NER or POS, and score it as the probes are."""
@@ -202,7 +205,7 @@ def finetune(
 
 
 @command
-def erase(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
+def erase(study: options.Study = None, store: options.Store = "features", **settings: Any) -> None:
     """Erase a word label from each layer, and see what that costs the language model."""
     from probestore.reports import terminal
 
@@ -211,7 +214,7 @@ def erase(study: options.Study = None, store: options.Store = Path("features"), 
 
 
 @command
-def generate(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
+def generate(study: options.Study = None, store: options.Store = "features", **settings: Any) -> None:
     """Sample continuations, and see whether they stay in the prompt's language."""
     from probestore.reports import terminal
 
@@ -223,7 +226,7 @@ def generate(study: options.Study = None, store: options.Store = Path("features"
 def likelihood(
     study: options.Study = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the work that it takes.")] = False,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Measure how well models predict a text, or how they judge minimal pairs."""
@@ -237,12 +240,38 @@ def likelihood(
 
 
 @command
-def steer(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
+def steer(study: options.Study = None, store: options.Store = "features", **settings: Any) -> None:
     """Push a model into another language as it writes, and see what comes out."""
     from probestore.reports import terminal
 
     rows = probestore.api.steer(study, store=store, **settings)
     terminal.show_steering(rows, probestore.open_store(store), store)
+
+
+@command
+def predict(
+    task: Annotated[str, Option("--task", help="A probing task that has been analysed, such as pos, ner or topic.")],
+    data: Annotated[str, Option(help="The text to label: anything that extract reads, with labels or without.")],
+    out: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
+    form: Annotated[
+        str | None, Option("--format", help="csv, jsonl or, for words, conll. Default: by --out's extension, or csv.")
+    ] = None,
+    language: Annotated[str | None, Option(help="The language that the probe was trained on.")] = None,
+    corpus: Annotated[str | None, Option(help="The corpus that the probe was trained on.")] = None,
+    layer: Annotated[str | None, Option(help="Default: the best on dev.")] = None,
+    pooling: Annotated[str | None, Option(help="Default: the best on dev.")] = None,
+    probe: Annotated[str | None, Option(help="Its name in the results, such as ridge.")] = None,
+    label_column: Annotated[str | None, Option(help="The column of labels that the probe was trained on.")] = None,
+    feature: Annotated[str | None, Option(help="For morphology, such as Number.")] = None,
+    seed: Annotated[int, Option(help="Which seed's probe.")] = 0,
+    study: options.Study = None,
+    store: options.StoreToRead = "features",
+    **settings: Any,
+) -> None:
+    """Label new text with a stored probe, at the layer that was best on dev."""
+    settings |= {"language": language, "corpus": corpus, "layer": layer, "pooling": pooling, "probe": probe}
+    settings |= {"label_column": label_column, "feature": feature, "seed": seed}
+    probestore.api.predict(task, data=data, out=out or sys.stdout, format=form, study=study, store=store, **settings)
 
 
 @command
@@ -260,7 +289,7 @@ def report(
     task: Annotated[options.Many, Option("--task", "--tasks", help="Show only this task. Takes several.")] = None,
     model: options.Models = None,
     language: options.Languages = None,
-    store: options.Store = Path("features"),
+    store: options.StoreToRead = "features",
 ) -> None:
     """Write the results as one page that opens with no network."""
     page = probestore.api.report(
@@ -286,7 +315,7 @@ def run(
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the most disk that it needs.")] = False,
     out: options.Out = Path("reports/out"),
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
     **settings: Any,
 ) -> None:
     """Extract, analyse and report."""
@@ -305,18 +334,19 @@ def run(
 def info(
     form: options.Output = options.Format.table,
     everything: options.Everything = False,
-    store: options.Store = Path("features"),
+    store: options.StoreToRead = "features",
 ) -> None:
     """List what a store holds, what it has set aside, and which vectors were pruned."""
     from probestore.reports import terminal
 
-    terminal.show_store(probestore.api.info(store=store), probestore.open_store(store), form, everything)
+    opened = probestore.open_store(store)
+    terminal.show_store(probestore.api.info(store=opened.path), opened, form, everything)
 
 
 @command
 def verify(
     check_only: Annotated[bool, Option("--check-only", help="Change nothing.")] = False,
-    store: options.Store = Path("features"),
+    store: options.StoreToRead = "features",
 ) -> None:
     """Check every file of a store, and move damaged ones aside for repair."""
     from probestore.reports import terminal
@@ -332,7 +362,7 @@ def remove(
         options.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors. Takes several.")
     ] = None,
     dry_run: options.OnlyList = False,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
 ) -> None:
     """Remove a model or a corpus from a store, with what was derived from it."""
     from probestore.reports import terminal
@@ -346,7 +376,7 @@ def prune(
     model: options.Models = None,
     corpus: options.Corpora = None,
     dry_run: options.OnlyList = False,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
 ) -> None:
     """Free disk: delete what is set aside, or the vectors."""
     from probestore.reports import terminal
@@ -358,7 +388,7 @@ def prune(
 def restore(
     versions: Annotated[list[str], Argument(help="The hashes that `info` lists for what is set aside.")],
     name: Annotated[str | None, Option("--as", help="Make it a model of its own, under this name.")] = None,
-    store: options.Store = Path("features"),
+    store: options.Store = "features",
 ) -> None:
     """Bring back a version that was set aside. It needs none of its files."""
     probestore.api.restore(versions, name=name, store=store)
@@ -366,17 +396,22 @@ def restore(
 
 @command
 def copy(
-    to: Annotated[Path, Option(help="The store to copy into, new or not.")],
+    to: Annotated[str, Option(help="The store to copy into, new or not: a folder, or an address to upload to.")],
     model: options.Models = None,
     corpus: options.Corpora = None,
     language: options.Languages = None,
+    layer: Annotated[
+        options.Many, Option("--layer", "--layers", help="Take only these layers' vectors, such as 8 or 0,4,8-12.")
+    ] = None,
     vectors: Annotated[
         bool, Option("--vectors/--no-vectors", help="Without vectors, the copy is small and still gives every result.")
     ] = True,
-    store: options.Store = Path("features"),
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say how much it is, and whose text it holds.")] = False,
+    store: options.StoreToRead = "features",
 ) -> None:
-    """Copy part of a store into another."""
-    probestore.api.copy(to=to, store=store, model=model, corpus=corpus, language=language, vectors=vectors)
+    """Copy part of a store into another, or to an address such as s3://bucket/study."""
+    part: dict[str, Any] = {"model": model, "corpus": corpus, "language": language, "layer": layer or None}
+    probestore.api.copy(to=to, store=store, vectors=vectors, dry_run=dry_run, **part)
 
 
 def _skip_the_last_collection() -> None:

@@ -5,6 +5,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 """
 
 from probestore.api.model_commands import erase, finetune, generate, likelihood, steer
+from probestore.api.prediction import predict
 from probestore.api.reading import compare, info, report, results
 from probestore.api.running import analyse, audit, coverage, extract
 from probestore.api.upkeep import copy, prune, remove, restore, verify
@@ -25,6 +26,7 @@ __all__ = [
     "import_vectors",
     "info",
     "likelihood",
+    "predict",
     "prune",
     "remove",
     "report",

@@ -14,13 +14,12 @@ from probestore.analysis.engine import fingerprints
 from probestore.api.store import open_repository
 from probestore.common.errors import join_names
 from probestore.common.messages import quietly, warn
-from probestore.common.spellings import require_local_folder
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.keywords import keywords_of
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study, unused_settings
 from probestore.extract import libraries
-from probestore.store.repository import Repository
+from probestore.store.repository import Repository, require_folder_to_write
 
 StudySource = Location | Study | None
 Call = TypeVar("Call", bound=Callable[..., Any])
@@ -28,9 +27,9 @@ Call = TypeVar("Call", bound=Callable[..., Any])
 _SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this call. They override the study's.\n"
 
 
-def open_for_writing(store: Location) -> Repository:
-    """Open a store, or a new or empty folder that will become one."""
-    return open_repository(store, required=False)
+def open_for_writing(store: Location, required: bool = False) -> Repository:
+    """Open a store that is not at an address. Unless it is `required`, a new or empty folder will become one."""
+    return open_repository(require_folder_to_write(store), required)
 
 
 @contextmanager
@@ -50,7 +49,7 @@ def running(
     # A result's path in the store gets a random mark if it depends on a user's code that has no version. The
     # `PublicCall` keeps that mark the same throughout one call.
     with quietly(quiet), libraries.restoring_settings(), fingerprints.running_call(fingerprints.PublicCall()):
-        store_folder = None if store is None else require_local_folder(store)
+        store_folder = None if store is None else require_folder_to_write(store)
         loaded_study = load_study(study, settings, command, store_folder)
         unused = [] if command == "run" else unused_settings(loaded_study, settings, command)
         if unused:

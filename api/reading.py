@@ -18,7 +18,7 @@ from probestore.common.messages import quietly
 from probestore.common.spellings import as_list, parse_layers, require_local_folder, singular_or_plural, split_at_commas
 from probestore.core.resources.display_names import use_display_names
 from probestore.core.settings.keyword_types import Layers, Location, Names
-from probestore.store.query import warn_of_outdated
+from probestore.store.query import Reader, warn_of_outdated
 
 
 @singular_or_plural
@@ -45,7 +45,7 @@ def results(
     task
         Such as `pos`, or an analysis of your own, whose settings then select among its results.
     store
-        The store's folder.
+        The store's folder or address.
     best
         Keep only the layer and the pooling that are best on dev, among the layers that `layer` names if it is given.
         Each pooling that `pooling` names keeps its own best layer. The rows are those of test, unless `split` names
@@ -104,7 +104,7 @@ def compare(
         `model_kind`, each stand for the mean of the models of that kind. With `against`, each model is compared with
         its own layer or baseline, and by default all models are.
     store
-        The store's folder.
+        The store's folder or address.
     metric
         One or more, such as `unseen_accuracy`. Each is taken where it is itself best on dev. By default the task's
         leading ones, all where `results` shows the best.
@@ -163,7 +163,7 @@ def report(
     Parameters
     ----------
     store
-        The store's folder.
+        The store's folder or address.
     out
         The folder to write to.
     exports
@@ -212,7 +212,7 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
     Parameters
     ----------
     store
-        The store's folder.
+        The store's folder or address.
     quiet
         Show only warnings and errors.
 
@@ -228,5 +228,6 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
     ['albert', 'bert']
     """
     with quietly(quiet):
-        warn_of_outdated(open_repository(store).groups())
-        return open_store(store).catalog()
+        repository = open_repository(store)
+        warn_of_outdated(repository.groups())
+        return Reader(repository).catalog()

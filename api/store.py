@@ -16,12 +16,12 @@ from probestore.core.resources.stored_models import expand_series_or_glob, find_
 from probestore.core.settings import comma_lists, registry
 from probestore.declarations.declaration import Declaration
 from probestore.store.query import Reader
-from probestore.store.repository import Lookup, Repository
+from probestore.store.repository import Lookup, Repository, open_address
 
 
 def open_repository(path: str | Path, required: bool = True) -> Repository:
-    """Open a store. Unless it is `required`, its folder may be new or empty."""
-    repository = Repository(require_local_folder(path), _LooseLookup())
+    """Open a store in a folder or at an address. Unless it is `required`, its folder may be new or empty."""
+    repository = Repository(open_address(path) or require_local_folder(path), _LooseLookup())
     if not repository.exists() and required:
         raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
     return repository
@@ -72,7 +72,7 @@ class Store(Reader):
     Parameters
     ----------
     path
-        The folder that `extract` wrote.
+        The folder that `extract` wrote, or an address that `copy` uploaded to, such as `s3://bucket/study`.
 
     Examples
     --------
@@ -101,7 +101,8 @@ class Store(Reader):
     ) -> Any:
         """Return the probe behind a stored score, as a fitted scikit-learn estimator that includes its scaling.
 
-        It is fitted again from the stored vectors and the same seed, and checked against the stored predictions.
+        On its first use it is fitted again from the stored vectors and the same seed, and checked against the stored
+        predictions. A built-in probe is then kept in the store, and needs no vectors after that.
 
         Parameters
         ----------
@@ -121,7 +122,7 @@ class Store(Reader):
         -------
         sklearn.base.BaseEstimator
             Its `predict` takes one layer of what `Store.words`, `Store.sentences` or `api.embed` returns, and gives
-            labels or numbers.
+            labels or numbers. Its `pipeline_` does the same for an array, with scikit-learn's own classes alone.
 
         Examples
         --------
@@ -136,4 +137,4 @@ class Store(Reader):
 
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
         where |= {"probe": probe, "label_column": label_column, "feature": feature}
-        return fitted_probes.refit_probe(self._repository, task, seed, where)
+        return fitted_probes.get_probe(self._repository, task, seed, where)

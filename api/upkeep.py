@@ -7,12 +7,14 @@ such as its copy with random weights.
 
 import pandas as pd
 
+from probestore.api.calls import open_for_writing
 from probestore.api.store import open_repository
-from probestore.common.errors import join_names
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import quietly, say, size_in_words
-from probestore.common.spellings import require_local_folder, singular_or_plural, split_at_commas
-from probestore.core.settings.keyword_types import Location, Names
+from probestore.common.spellings import parse_layers, require_local_folder, singular_or_plural, split_at_commas
+from probestore.core.settings.keyword_types import Layers, Location, Names
 from probestore.store import maintenance
+from probestore.store.repository import find_address
 
 
 def verify(*, store: Location = "features", check_only: bool = False, quiet: bool = False) -> pd.DataFrame:
@@ -21,9 +23,9 @@ def verify(*, store: Location = "features", check_only: bool = False, quiet: boo
     Parameters
     ----------
     store
-        The store's folder.
+        The store's folder or, for `verify` and `copy`, its address.
     check_only
-        Change nothing.
+        Change nothing. A store at an address is never changed.
     quiet
         Show only warnings and errors.
 
@@ -79,7 +81,7 @@ def remove(
     0  albert  sample
     """
     with quietly(quiet):
-        deleted = maintenance.remove(open_repository(store), dry_run, model, corpus, task)
+        deleted = maintenance.remove(open_for_writing(store, required=True), dry_run, model, corpus, task)
         if len(deleted):
             verb = "This would remove" if dry_run else "Removed"
             say(f"{verb} {_describe_removed(deleted)} ({size_in_words(deleted['bytes'].sum())}).")
@@ -134,7 +136,7 @@ def prune(
     """
     with quietly(quiet):
         delete = maintenance.prune_vectors if vectors else maintenance.prune
-        deleted = delete(open_repository(store), dry_run, corpus=corpus, model=model)
+        deleted = delete(open_for_writing(store, required=True), dry_run, corpus=corpus, model=model)
         size = size_in_words(deleted["bytes"].sum())
         if deleted.empty:
             say("There are no such vectors." if vectors else "Nothing is set aside. `prune --vectors` deletes vectors.")
@@ -179,7 +181,8 @@ def restore(versions: Names, *, name: str | None = None, store: Location = "feat
     True
     """
     with quietly(quiet):
-        maintenance.restore(open_repository(store), [str(version) for version in split_at_commas(versions)], name)
+        hashes = [str(version) for version in split_at_commas(versions)]
+        maintenance.restore(open_for_writing(store, required=True), hashes, name)
 
 
 @singular_or_plural
@@ -190,7 +193,9 @@ def copy(
     model: Names | None = None,
     corpus: Names | None = None,
     language: Names | None = None,
+    layer: Layers | None = None,
     vectors: bool = True,
+    dry_run: bool = False,
     quiet: bool = False,
 ) -> None:
     """Copy part of a store, with its baselines and results. What is set aside is not copied.
@@ -198,13 +203,18 @@ def copy(
     Parameters
     ----------
     to
-        The store to copy into, new or not.
+        The store to copy into, new or not: a folder, or an address such as `s3://bucket/study` or
+        `hf://datasets/owner/name`.
     store, quiet
         As in `verify`.
     model, corpus, language
         What to copy. By default, all.
+    layer
+        Take only these layers' vectors. The results of all layers are copied.
     vectors
         If false, leave out the vectors. The copy still gives every result, prediction and report.
+    dry_run
+        Only say how large the vectors are, and whose text the copy would hold.
 
     Examples
     --------
@@ -213,7 +223,18 @@ def copy(
     >>> set(api.results("pos", store="small")["model"])
     {'albert'}
     """
+    layers = None if layer is None else parse_layers(layer)
+    if layers and not vectors:
+        raise ProbestoreError("--layers chooses among the vectors, so leave out either it or --no-vectors.")
+    address = find_address(to)
+    where = {"corpus": corpus, "model": model, "language": language}
     with quietly(quiet):
-        maintenance.copy(
-            open_repository(store), require_local_folder(to), vectors, corpus=corpus, model=model, language=language
-        )
+        part = maintenance.select_part(open_repository(store), layers if vectors else [], where)
+        if address or dry_run:
+            say(part.describe())
+        if dry_run:
+            return
+        if address:
+            maintenance.upload(part, address)
+        else:
+            maintenance.copy(part, require_local_folder(to))

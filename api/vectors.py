@@ -10,7 +10,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import parse_layers, require_local_folder, singular_or_plural
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Layers, Location
-from probestore.store.repository import Repository
+from probestore.store.repository import Repository, open_address
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -111,4 +111,4 @@ def embed(
     from probestore.extract import embedding
 
     with running("embed", study, settings, quiet) as loaded_study:
-        return embedding.embed(loaded_study, Repository(require_local_folder(store)), texts)
+        return embedding.embed(loaded_study, Repository(open_address(store) or require_local_folder(store)), texts)

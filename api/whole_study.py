@@ -23,6 +23,7 @@ from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study
 from probestore.reports.folder import require_study_outside_report, require_unedited_page
+from probestore.store.repository import require_folder_to_write
 
 if TYPE_CHECKING:
     from probestore.api.discarding import InParts
@@ -98,7 +99,7 @@ def run(
     """
 
     def study_for(command: str) -> Study:
-        return load_study(study, settings, command, require_local_folder(store))
+        return load_study(study, settings, command, require_folder_to_write(store))
 
     def in_parts() -> "InParts":
         from probestore.api.discarding import InParts

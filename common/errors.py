@@ -3,7 +3,8 @@
 The command line prints such an error as a message, without a traceback.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 # The remedy to give when a write fails because the disk is full.
 FULL_DISK_REMEDY = "Free some space, as `probestore prune` does, and repeat the command: finished work is kept."
@@ -52,13 +53,32 @@ class DownloadError(ProbestoreError):
     """A published file could not be downloaded."""
 
 
-class DamageError(ProbestoreError):
+class ReadError(ProbestoreError):
+    """Part of the store could not be read. Code that carries on without a missing result must let this through."""
+
+
+class AddressError(ReadError):
+    """A store at an address, such as `s3://bucket/study`, could not be reached, or its index is damaged."""
+
+
+class DamageError(ReadError):
     """A file of the store (the folder of vectors and results) is missing or has changed."""
 
     @classmethod
     def for_path(cls, path: object) -> "DamageError":
         """Return an error that names the damaged file and says how to repair the store."""
         return cls(f"{path} is damaged or missing. Run `probestore verify`, then repeat the command that wrote it.")
+
+
+@contextmanager
+def suppress_unless_unreadable() -> Iterator[None]:
+    """Ignore a `ProbestoreError`, as when the store has no such results, but not a failure to read the store."""
+    try:
+        yield
+    except ReadError:
+        raise
+    except ProbestoreError:
+        pass
 
 
 def build_removed_error(what: str) -> ProbestoreError:

@@ -197,6 +197,16 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
+def as_address(location: str | Path) -> str:
+    """Return an address such as `s3://bucket/study` in its usual form, or "" if this names a folder."""
+    text = str(location)
+    if not _URL.match(text) or Path(text).exists():
+        return ""
+    scheme, _, rest = text.partition(":/")
+    slashes = ":///" if scheme.lower() == "file" else "://"  # `Path` keeps only one.
+    return scheme.lower() + slashes + rest.strip("/")
+
+
 def require_local_folder(location: str | Path) -> Path:
     """Return the path of a folder on this machine, which need not exist yet.
 
@@ -206,7 +216,7 @@ def require_local_folder(location: str | Path) -> Path:
     text = str(location)
     path = Path(location)
     problem = f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk."
-    if _URL.match(text) and not path.exists():
+    if as_address(text):
         raise ProbestoreError(problem)
     if _REMOTE_PATH.match(text) and not Path(path.parts[0]).exists():
         raise ProbestoreError(f"{problem} For a new folder of that name here, give its absolute path.")

@@ -7,8 +7,7 @@ The *store* is the folder of vectors and results, and a `Repository` reads it. A
 for one split. The `Study` holds the call's settings. A *unit* is what gets a vector: a word or a sentence.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,11 +17,10 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import progress, warn
-from probestore.common.spellings import as_list, to_plain_python
-from probestore.core.resources.models import Model, is_path, resolve_model
-from probestore.core.resources.template_names import add_suffix
+from probestore.common.spellings import to_plain_python
+from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS
@@ -33,8 +31,9 @@ from probestore.extract.models.encoder import Encoder, VectorRequest
 from probestore.extract.models.extractor import Extractor
 from probestore.extract.models.model_kinds import kind_of
 from probestore.extract.models.runtime import precision
+from probestore.extract.models.stored_choice import choose_model, refuse_unnamed_service
 from probestore.store.query import labelled_array, usual_pooling
-from probestore.store.records import IN_MEMORY, word_types
+from probestore.store.records import word_types
 from probestore.store.repository import Repository
 
 # A sample is the few sentences on which a 16-bit type is checked against fp32. For up to this many samples' worth of
@@ -47,11 +46,13 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
 
     Strings give sentence vectors, and lists of words give word vectors. The store need not exist.
     """
-    unit, table = _read_texts(texts)
+    unit, table = read_texts(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {join_names(POOLINGS[unit])}.")
     repository = repository.freeze()  # From here on, it shows the store as it is now.
-    model = _choose_model(study, repository)
+    model = choose_model(study, repository)
+    if repository.is_published:
+        refuse_unnamed_service(model, study.models)
     kind = kind_of(model)  # What the model can do, as a checkpoint or as a web service.
     kind.require_command("embed")
     kind.require_any_unit([unit], "Give each text as one string.")
@@ -79,12 +80,12 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
         _choose_precision(extractor, encoder, samples.take_sample(table, unit, tokens), request, repository)
     encoder.start_split(table, unit, tokens)
     values, is_empty = _encode(extractor, encoder, table, unit, request)
-    _round_like_stored(values, unit, model.name)
+    round_like_stored(values, unit == "word", model.name)
     attributes = {"model": model.name, "language": language, "pooling": pooling}
     return labelled_array(values, unit, layers, table.assign(empty=is_empty), attributes)
 
 
-def _read_texts(texts: Any) -> tuple[str, pd.DataFrame]:
+def read_texts(texts: Any) -> tuple[str, pd.DataFrame]:
     """Return the unit, `word` or `sentence`, and a table of those, with the columns `sentence` and `text`."""
     items = _as_python_list(texts)
     if _is_list_of_strings(items):
@@ -125,45 +126,6 @@ def _as_python_list(texts: Any) -> list[Any]:
     return to_plain_python(list(texts))
 
 
-def _choose_model(study: Study, repository: Repository) -> Model:
-    """Return the one model to run.
-
-    A stored name means the model that was extracted under it. If the store has only one, it need not be named.
-    """
-    # Baselines, the untrained networks that are stored for comparison, do not count as the store's models.
-    stored_names = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
-    candidates: Sequence[Any] = study.models or stored_names
-    if len(candidates) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {join_names(candidates)}.")
-    argument = candidates[0] if candidates else None  # None stands for the default model.
-    stored_template = ""
-    if isinstance(argument, str):
-        names_a_place = "=" in argument or is_path(argument)
-        if argument in stored_names or not names_a_place:
-            with suppress(UnknownNameError):  # It is not in the store, so it is a hub id or a short name.
-                with_suffix = add_suffix(argument, study.template)
-                name = with_suffix if with_suffix in stored_names else resolve_model(argument, stored_names)
-                argument = _argument_for_stored_model(name, repository)
-                stored_template = repository.weights_of(name)[0].template
-    models = study.model_copy(update={"models": as_list(argument)}).chosen_models()
-    if argument and len(models) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {join_names(model.name for model in models)}.")
-    return replace(models[0], template=models[0].template or stored_template)
-
-
-def _argument_for_stored_model(name: str, repository: Repository) -> str:
-    """Return the value of `--model` that loads a stored model again: its hub id, or NAME=PATH."""
-    weights = repository.weights_of(name)[0]
-    if not weights.kind.is_extracted:  # Its vectors were made elsewhere, and stored by `import-vectors`.
-        raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
-    if weights.folder == IN_MEMORY:
-        raise ProbestoreError(
-            f'{name} was given in memory. Give it again, as model={{"{name}": (network, tokenizer)}}.'
-        )
-    source = str(repository.folder_of(weights.folder) or weights.folder or weights.source)
-    return name if source in ("", name) else f"{name}={source}"
-
-
 def _was_normalised(model: Model, repository: Repository) -> bool:
     """Return whether the store has vectors of this model, and all their text was normalised to Unicode NFC."""
     groups = [group for group in repository.groups() if group.model == model.name]
@@ -202,10 +164,10 @@ def _encode(
     return values, is_empty
 
 
-def _round_like_stored(values: NDArray[np.float32], unit: str, model_name: str) -> None:
-    """Round word vectors in place to float16 if they are in its range, as the store does. Raise for inf or NaN."""
+def round_like_stored(values: NDArray[np.float32], as_float16: bool, model_name: str) -> None:
+    """Raise for inf or NaN. If the store keeps such vectors `as_float16` and these fit it, round them in place."""
     if not np.isfinite(values).all():
         raise ProbestoreError(f"{model_name} gave inf or NaN. Check its weights.")
-    if unit == "word" and np.abs(values).max() <= np.finfo(np.float16).max:
+    if as_float16 and np.abs(values).max() <= np.finfo(np.float16).max:
         for layer in values:
             layer[:] = layer.astype(np.float16)

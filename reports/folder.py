@@ -15,6 +15,7 @@ import xxhash
 from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import warn
 from probestore.store.files import write_atomically
+from probestore.store.hashing import stays_inside
 
 PAGE = "index.html"
 _MANIFEST = ".report.json"
@@ -110,6 +111,9 @@ def replace_files(out: Path, new_files: Mapping[str, bytes], files_to_keep: Iter
     A file that the user made or edited is left as it is, with a warning. `manifest` gives the new stamp, formats and
     chart hashes. Its `files` and `hashes` are filled in here.
     """
+    for name in new_files:
+        if not stays_inside(name):  # Files are named after the store's tasks and tables, which may be a stranger's.
+            raise ProbestoreError(f"The store names a table {name!r}, which would be written outside {out}.")
     earlier = Manifest.read(out)
     old_hashes = earlier.find_unedited_files(out)
     users_files = [name for name in (*new_files, *earlier.files) if name not in old_hashes and (out / name).exists()]

@@ -17,7 +17,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.common.errors import DamageError, ProbestoreError, summarise_error
+from probestore.common.errors import ProbestoreError, ReadError, summarise_error
 from probestore.common.messages import warn
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
@@ -110,7 +110,7 @@ def _build_declared_views(inputs: ViewInputs) -> tuple[list[Block], list[Located
     for view in inputs.declaration.views:
         try:
             blocks += list(build_blocks(view, inputs))  # A view that fails adds none of its blocks.
-        except DamageError:  # A damaged file in the store is not the view's fault, and must be reported.
+        except ReadError:  # A damaged file in the store is not the view's fault, and must be reported.
             raise
         except (ProbestoreError, LookupError) as error:
             # An analysis from another package can declare a view that does not suit its results. That must not stop

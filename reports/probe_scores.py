@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.errors import suppress_unless_unreadable
 from probestore.common.messages import quietly
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import LAYER, OF
@@ -86,13 +86,9 @@ def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
 
 def _read_probe_rows(store: Reader, task: str, model: str) -> pd.DataFrame:
     """Read one model's results on a probing task. The table is empty if it has none."""
-    try:
-        with quietly(True):
-            return store.results(task, model=model)
-    except DamageError:  # A damaged file must be reported, and not taken for a missing probe.
-        raise
-    except ProbestoreError:
-        return pd.DataFrame()
+    with suppress_unless_unreadable(), quietly(True):
+        return store.results(task, model=model)
+    return pd.DataFrame()
 
 
 def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> tuple[pd.DataFrame, Declaration]:

@@ -72,7 +72,7 @@ def publish(repository: Repository, request: ReportRequest, run_tests: "CompareM
         file_formats = ["pdf"]
     request = replace(request, exports=file_formats, width=paper_width, figures=numbers)
     tasks = repository.tasks()
-    if request.out.resolve().is_relative_to(repository.path):
+    if not repository.is_published and request.out.resolve().is_relative_to(repository.path):
         raise ProbestoreError(f"{request.out} is inside the store. Give --out a folder beside it.")
     if not tasks:
         raise ProbestoreError(f"{repository.path} holds no results. Run `probestore analyse` first.")

@@ -1,4 +1,6 @@
-"""Every call that the store makes to the file system, so that supporting another one changes only this file.
+"""Every call that the store makes to the file system.
+
+A path within a store at an address is a `PublishedPath`, which only the functions that read can take.
 
 Other processes may write or delete at any moment. So a file is written under a hidden name that ends in ".partial" and
 then renamed, and most functions here treat a file that vanishes as one that was never there. Users may keep files of
@@ -9,14 +11,17 @@ import errno
 import os
 import re
 import shutil
+import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+
+from probestore.store.published.published_paths import PublishedPath
 
 _PARTIAL_NAME = re.compile(r".*\.[0-9a-f]{32}\.partial")  # Matches both Zarr's temporary files and ours.
 # What file systems, file managers and network drives leave in any folder, besides names that start with a dot.
@@ -53,6 +58,18 @@ def is_disk_full(error: OSError) -> bool:
 # Reading.
 
 
+def is_published(path: Path) -> bool:
+    """Return whether a path is within a store at an address."""
+    return isinstance(path, PublishedPath)
+
+
+def fetch_ahead(paths: Sequence[Path]) -> None:
+    """Say that some files of one store are about to be read. At an address, they then take far fewer requests."""
+    published: list[PublishedPath] = [path for path in paths if isinstance(path, PublishedPath)]
+    if published:
+        published[0].publication.fetch_ahead(path.inner for path in published)
+
+
 def exists(path: Path) -> bool:
     return path.exists()
 
@@ -74,6 +91,8 @@ def read_if_there(path: Path) -> bytes | None:
 
 def names_in(path: Path) -> list[str]:
     """Return the sorted names in a folder, or an empty list if `path` is not a folder."""
+    if isinstance(path, PublishedPath):
+        return sorted(path.publication.list_folder(path.inner))
     try:
         return sorted(os.listdir(path))  # noqa: PTH208 - making a Path of each name takes several times as long
     except (FileNotFoundError, NotADirectoryError):
@@ -82,12 +101,21 @@ def names_in(path: Path) -> list[str]:
 
 def folders_in(path: Path, accepts: NameFilter = lambda name: not is_clutter(name)) -> list[Path]:
     """Return the sorted subfolders whose names the filter accepts, or an empty list if `path` is not a folder."""
+    if isinstance(path, PublishedPath):
+        listing = path.publication.list_folder(path.inner)
+        return [path / name for name in sorted(listing) if listing[name] and accepts(name)]
     try:
         with os.scandir(path) as entries:
             names = sorted(entry.name for entry in entries if accepts(entry.name) and entry.is_dir())
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [path / name for name in names]
+
+
+def list_files(folder: Path) -> list[str]:
+    """List the paths of the files at any depth in a folder of this machine, apart from hidden ones and clutter."""
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    return sorted(path.as_posix() for path in paths if not any(map(is_clutter, path.parts)))
 
 
 def any_match(folder: Path, pattern: str) -> bool:
@@ -99,6 +127,8 @@ def any_match(folder: Path, pattern: str) -> bool:
 
 def file_size(path: Path) -> int | None:
     """Return a file's size in bytes, or None if it does not exist."""
+    if isinstance(path, PublishedPath):
+        return path.publication.get_size(path.inner)
     with suppress(FileNotFoundError):
         return path.stat().st_size
     return None
@@ -106,8 +136,10 @@ def file_size(path: Path) -> int | None:
 
 def size_of(path: Path) -> int:
     """Return the size in bytes of a file, or of all the files under a folder. What vanishes meanwhile counts as 0."""
-    if path.is_file():
+    if not path.is_dir():
         return file_size(path) or 0
+    if is_published(path):
+        return sum(size_of(path / name) for name in names_in(path))
     total = 0
     for folder, _, names in os.walk(path):
         for name in names:
@@ -135,6 +167,8 @@ def may_write(path: Path) -> bool:
 
 def is_read_only(folder: Path) -> bool:
     """Return whether this process is barred from writing in a folder, or from making it."""
+    if is_published(folder):
+        return True
     if not folder.exists():
         return not may_write(_nearest_existing(folder))
     # Really write a file, because network drives can refuse what `os.access` allows.
@@ -165,6 +199,13 @@ def zarr_store(folder: Path) -> Any:
 
 def make_folder(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yield a new folder that only this user can read, and delete it afterwards."""
+    with tempfile.TemporaryDirectory(prefix="probestore-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 def touch(path: Path) -> None:

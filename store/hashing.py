@@ -13,6 +13,7 @@ import xxhash
 
 _ROWS_AT_ONCE = 65_536  # Another number would give a long table another hash, so this must not change.
 _RESULT_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}")
+_SPECIAL_IN_PATHS = re.compile(r"[\\\0]|(^|/)[A-Za-z]:")  # Windows's separator and drives, and NUL.
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,60}(/[\w.-]{1,60})?", re.ASCII)  # Such as "bert" or "org/bert".
 
 
@@ -48,3 +49,13 @@ def slug(name: str) -> str:
         return name.replace("/", "--")
     shortened = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
     return f"{shortened}~{digest(name)[:8]}"
+
+
+def stays_inside(name: object) -> bool:
+    """Return whether a name from a store's file is a path that stays below any folder it is joined to, on any system.
+
+    The store may be a stranger's, so each name is checked before it becomes part of a path.
+    """
+    if not isinstance(name, str) or _SPECIAL_IN_PATHS.search(name):
+        return False
+    return all(part.strip(". ") for part in name.split("/"))

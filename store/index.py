@@ -45,8 +45,8 @@ CorpusAndValue = tuple[Any, Any]
 class Index:
     """Finds what the store in the folder `path` shows. `lookup` resolves names, by default only exact ones."""
 
-    def __init__(self, path: str | Path, lookup: Lookup | None = None) -> None:
-        self._path_as_typed = Path(path).expanduser()
+    def __init__(self, path: Path, lookup: Lookup | None = None) -> None:
+        self._path_as_typed = path if files.is_published(path) else Path(path).expanduser()
         self.path = self._path_as_typed.resolve()
         self.lookup = lookup or Lookup()
         # These two are filled only in a copy that `freeze` has fixed at one moment.

@@ -7,6 +7,7 @@ Labels are no part of that hash, so they can be corrected without running a mode
 a fingerprint (a hash of its values), by which a result records the labels that it was computed from.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -25,6 +26,7 @@ from probestore.common.spellings import find_column
 from probestore.store import checksums, files
 from probestore.store.hashing import digest, digest_frame, slug
 from probestore.store.locks import lock
+from probestore.store.published.bundles import METADATA_SUFFIX
 
 # The column with the text as it was written, starting at each word and including any space after it. It is "" for the
 # later words of a multiword token. A table of words has this column only if its sentences are not simply the words
@@ -278,6 +280,10 @@ def all_tables(root: Path) -> list[TableFile]:
 
 
 def read_metadata(path: Path) -> TableMetadata:
+    """Read a table's metadata. A store at an address has it beside the table, so that no text is fetched for it."""
+    beside = files.is_published(path) and files.read_if_there(path.parent / (path.name + METADATA_SUFFIX))
+    if beside:
+        return TableMetadata(**json.loads(beside))
     _, record = checksums.open_table(path)
     return TableMetadata(**record)
 

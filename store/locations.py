@@ -6,7 +6,8 @@ A store can be moved or shared, so it never holds an absolute path. A recorded l
 - a placeholder "(folder <hash>)", which `probestore copy` writes in place of a path, so that the path is "hidden";
 - any other text, such as a hub id or the name of a built-in corpus, which is kept as it is.
 
-`root` is always the store's folder.
+`root` is always the store's folder. A path that a store at an address records means nothing on this machine, so it
+counts as hidden.
 """
 
 import os
@@ -29,16 +30,21 @@ def is_recorded_path(location: str) -> bool:
     return location.startswith(("../", "~/"))
 
 
+def _is_unknown(root: Path, recorded: str) -> bool:
+    """Return whether a recorded location is a path that cannot be found from this store."""
+    return is_hidden(recorded) or (is_recorded_path(recorded) and files.is_published(root))
+
+
 def record_source(root: Path, source: str) -> str:
     """Return an absolute path as a recorded path, and any other source, such as a hub id, as it is."""
-    if not Path(source).is_absolute():
+    if not Path(source).is_absolute() or files.is_published(root):
         return source
     return _relative_path(root.resolve() / "settings", source)
 
 
 def locate_source(root: Path, recorded: str) -> str:
     """Undo `record_source`. Return "" for a path that a placeholder hides."""
-    if is_hidden(recorded):
+    if _is_unknown(root, recorded):
         return ""
     if is_recorded_path(recorded):
         return str(absolute_path(root, recorded))
@@ -55,7 +61,9 @@ def folder_of(root: Path, recorded: str) -> Path | None:
 
     A glob gives the folder in which it starts to vary.
     """
-    return find_fixed_part(absolute_path(root, recorded)) if is_recorded_path(recorded) else None
+    if not is_recorded_path(recorded) or _is_unknown(root, recorded):
+        return None
+    return find_fixed_part(absolute_path(root, recorded))
 
 
 def _relative_path(start: Path, location: str) -> str:
@@ -79,7 +87,7 @@ def location_for_report(report_folder: Path, root: Path, recorded: str) -> str |
     the user's project folders (the working folder, or the one that holds the store). Even then, a path may not name a
     project folder or any folder above one, as "../../alice/thesis/data" would if the project folder is "thesis".
     """
-    if is_hidden(recorded):
+    if _is_unknown(root, recorded):
         return None
     if not is_recorded_path(recorded):
         return recorded
@@ -108,7 +116,7 @@ def hide_path(root: Path, text: str) -> str:
     model, location = split_name(text)
     if not is_recorded_path(location):
         return text
-    placeholder = HIDDEN.format(digest(absolute_path(root, location))[:8])
+    placeholder = HIDDEN.format(digest(location if files.is_published(root) else absolute_path(root, location))[:8])
     return f"{model}={placeholder}" if model else placeholder
 
 

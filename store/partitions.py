@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError
+from probestore.common.errors import suppress_unless_unreadable
 from probestore.store import files
 from probestore.store.hashing import slug
 
@@ -65,11 +65,10 @@ class Search:
             return folder_name.casefold() == slug(name).casefold()
         if "~" in folder_name:  # This slug was shortened and hashed, so the true name cannot be read from it.
             return True
-        try:
+        with suppress_unless_unreadable():
             self.resolve(level, name, [folder_name.replace("--", "/")])  # `slug` wrote "/" as "--".
-        except ProbestoreError:
-            return False
-        return True
+            return True
+        return False
 
 
 EVERYWHERE = Search()

@@ -44,6 +44,7 @@ from probestore.store.items import Items
 from probestore.store.locks import lock
 from probestore.store.name_lookup import Lookup
 from probestore.store.provenance import Weights
+from probestore.store.published.opening import find_address, open_address, require_folder_to_write
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.notes import Notes
 from probestore.store.results.result import SCORES, Result, StoredResult
@@ -53,7 +54,17 @@ from probestore.store.vectors import groups, writer
 from probestore.store.vectors.groups import UNFINISHED, Group, GroupKey, PassKey
 from probestore.store.vectors.writer import GroupWriter, NotFiniteError
 
-__all__ = ["GroupWriter", "Lookup", "NotFiniteError", "Repository", "Writer", "lock"]
+__all__ = [
+    "GroupWriter",
+    "Lookup",
+    "NotFiniteError",
+    "Repository",
+    "Writer",
+    "find_address",
+    "lock",
+    "open_address",
+    "require_folder_to_write",
+]
 
 
 class Repository(Index):
@@ -195,6 +206,11 @@ class Repository(Index):
         if size <= free:
             return ""
         return f"This needs {size_in_words(size)} of disk, and {self} has {size_in_words(free)} free."
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the store is at an address, and so is never written to."""
+        return files.is_published(self.path)
 
     @cached_property
     def is_read_only(self) -> bool:

@@ -242,9 +242,12 @@ class Selection:
 
         A layer that is asked for but not stored is a failure. The exception is a layer that only deeper models in the
         store have, such as layer 20 of a 12-layer model that is stored beside a 24-layer one. A model with a single
-        layer, such as a web API for embeddings, gives that layer whatever is asked for.
+        layer, such as a web API for embeddings, gives that layer whatever is asked for. If none is asked for and only
+        some layers still have their vectors, those are taken.
         """
         asked = self.study.layers
+        if asked is None and group.layers and group.pruned:  # As in a store that `copy --layers` brought down.
+            return sorted(set(stored) & set(group.layers))
         if asked is None or group.depth == 1:  # `depth` counts the model's layers, with the embedding layer.
             return sorted(stored)
         only_in_deeper_models = range(group.depth, max(other.depth for other in self._all_groups))

@@ -104,7 +104,7 @@ class StoredBaselines:
         """Return whether a baseline still has the layers that are asked for, or was already scored with the dataset."""
         group = dataset.group
         # `pruned` lists the layers that were deleted to save space. `known_layers` has both those and the stored ones.
-        if baseline.layers and set(baseline.pruned).isdisjoint(self._study.layers or group.known_layers):
+        if baseline.layers and set(baseline.pruned).isdisjoint(self._study.layers or group.layers or group.pruned):
             return True
         task = dataset.task.name
         if task not in self._inputs_of_scores:

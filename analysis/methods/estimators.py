@@ -9,14 +9,17 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from probestore.analysis.methods.array_checks import Features, as_features, as_labels
+from probestore.analysis.methods.plain_pipeline import build_pipeline
 from probestore.analysis.methods.probe_kinds import kind_of
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, LabelSets, Targets
@@ -92,6 +95,13 @@ class _ProbeEstimator(BaseEstimator):
             self.classes_ = targets.names
         return self
 
+    @property
+    def pipeline_(self) -> Pipeline:
+        """The scaling and the estimator as a plain scikit-learn pipeline, which takes an array (item, dim)."""
+        check_is_fitted(self)
+        is_built_in = as_probe(self.probe).estimator is None
+        return build_pipeline(self.scaler_, self.estimator_, self.targets_, is_built_in)
+
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return a label for each row of `X`: an array (item, dim), or a DataArray from a store or `api.embed`."""
         features = self._read_features(X)
@@ -151,7 +161,21 @@ class ProbeRegressor(RegressorMixin, _ProbeEstimator):
 
 def _copy_as_features(vectors: ArrayLike, dim: int | None = None) -> Features:
     """Return a checked float32 copy, since scaling works in place. A leading axis with one layer is dropped."""
+    if _holds_text(vectors):
+        raise ProbestoreError(
+            "A probe takes vectors, and this is text. `api.predict(task, texts, model=…)` or `probestore predict` runs "
+            "the model and then the probe."
+        )
     features = np.array(vectors, np.float32)
     if features.ndim == 3 and len(features) == 1:
         features = features[0]
     return as_features(features, "X", dim)
+
+
+def _holds_text(values: Any) -> bool:
+    """Return whether a value is a text, or starts with one, as a list of sentences or of lists of words does."""
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    if isinstance(values, pd.DataFrame | pd.Series | np.ndarray):
+        return any(isinstance(value, str) for value in np.ravel(np.asarray(values)[:1]))
+    return isinstance(values, str)

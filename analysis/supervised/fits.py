@@ -2,8 +2,8 @@
 
 - A *result* is a stored folder of tables. Its *address* is its path in the store, whose folder is `root`.
 - A result's *slot* is its key: model, language, layer and so on.
-- *Fits* are results of predictions: one for each seed, for the model and for each baseline. No fitted model is kept. A
-  result of scores lists the addresses of its fits in its settings.
+- *Fits* are results of predictions: one for each seed, for the model and for each baseline. A result of scores
+  lists the addresses of its fits in its settings.
 - A `Work` is a planned computation of some results. Its `needs` are run before it, and its `then` plans more after it.
 
 Under cross-validation, each fold takes the layer that is best on its own dev split. If the folds differ, the best score

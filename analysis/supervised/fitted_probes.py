@@ -1,8 +1,8 @@
-"""Get back the fitted probe behind a stored score. This is what `Store.probe` calls.
+"""Get back the fitted probe behind a stored score, for `Store.probe` and `predict`.
 
-A *store* is the folder of vectors and results, which a `Repository` reads. It keeps a probe's predictions and not its
-weights, which would be most of the store's size once the user has deleted the vectors. Training is seeded, so the probe
-is fitted again, and is then checked against those predictions.
+A *store* is the folder of vectors and results, which a `Repository` reads. `analyse` keeps a probe's predictions and
+not its weights, which for every layer and seed would outweigh all other results. Training is seeded, so on its first
+use the probe is fitted again, checked against those predictions, and kept (see `kept_probes.py`).
 
 - A *result* is a stored folder of tables, such as one layer's scores.
 - A result's `slot` is its key (model, language, layer and so on). `slot.own` has further columns, such as `folds`.
@@ -11,17 +11,20 @@ is fitted again, and is then checked against those predictions.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised import estimator_text
+from probestore.analysis.supervised import estimator_text, kept_probes
+from probestore.analysis.supervised.kept_probes import FittedProbe
 from probestore.analysis.supervised.predicting import FitNotes
 from probestore.analysis.supervised.probe_choice import choose_trainer, drop_unused_settings, name_estimator
 from probestore.analysis.supervised.trainer import NO_PREFIX, Outcome
@@ -41,10 +44,25 @@ from probestore.store.repository import Repository
 _ROUNDING_TOLERANCE = 1e-4
 
 
-def refit_probe(
-    repository: Repository, task: str, seed: int, where: Mapping[str, Any]
-) -> ProbeClassifier | ProbeRegressor:
-    """Fit again the probe behind one stored score, and return it as a scikit-learn estimator.
+@dataclass(frozen=True)
+class ChosenProbe:
+    """One seed's probe of one stored score, before it is read or fitted."""
+
+    declaration: Declaration
+    scores: StoredResult
+    predictions: StoredResult
+    dataset: Dataset  # The task, and the groups that it was trained and scored on.
+    probe: Probe
+
+
+def get_probe(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> FittedProbe:
+    """Return the probe that `find_probe` finds, as a fitted scikit-learn estimator."""
+    # This reads one state of the store, even while another process writes.
+    return repository.at_one_moment(lambda fixed: load_probe(fixed, find_probe(fixed, task, seed, where)))
+
+
+def find_probe(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> ChosenProbe:
+    """Find one seed's probe.
 
     `where` has the filters of `Store.probe`, such as `model` and `layer`, which must leave one score. Its `probe` is a
     name, or the user's estimator that the score was fitted with.
@@ -54,18 +72,9 @@ def refit_probe(
     if hasattr(where["probe"], "fit"):
         estimator = where["probe"]
         filters["probe"] = name_estimator(estimator)
-
-    def find_and_refit(snapshot: Repository) -> ProbeClassifier | ProbeRegressor:
-        predictions = _find_predictions(snapshot, task, seed, filters)
-        return _refit(snapshot.path, predictions, _rebuild_dataset(snapshot, predictions), estimator)
-
-    # This reads one state of the store, even while another process writes.
-    return repository.at_one_moment(find_and_refit)
-
-
-def _find_predictions(repository: Repository, task: str, seed: int, filters: Mapping[str, Any]) -> StoredResult:
-    """Return one seed's stored predictions, of the score that the filters choose."""
-    declaration = repository.resolve_task(task)
+    declaration, filters = repository.resolve_query(
+        task, {name: value for name, value in filters.items() if value is not None}
+    )
     if not declaration.recognised_by:  # Only the probing analysis sets this.
         raise ProbestoreError(
             f"{declaration.name} is not a probing task with a label for each item, so it has no probe to give back."
@@ -76,7 +85,29 @@ def _find_predictions(repository: Repository, task: str, seed: int, filters: Map
         predictions = scores.read_dependency(repository.path, address)
         by_seed[predictions.slot.seed] = predictions
     warn_of_other_methods([scores], declaration)  # Such as that another version of the analysis made the score.
-    return by_seed[repository.resolve("seed", seed, list(by_seed))]
+    predictions = by_seed[repository.resolve("seed", seed, list(by_seed))]
+    dataset = _rebuild_dataset(repository, predictions)
+    return ChosenProbe(declaration, scores, predictions, dataset, _rebuild_probe(predictions, estimator))
+
+
+def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
+    """Read a probe from the store. If it is not there yet, fit it and, where that is possible, keep it."""
+    predictions = chosen.predictions
+    task = chosen.dataset.task
+    origin = {"task": task.name, "unit": task.unit.name, **predictions.slot.values}
+    if kept_probes.TABLE in predictions.tables:
+        fitted, facts = kept_probes.read_probe(predictions, chosen.probe, task.metric.has_label_sets, origin)
+    else:
+        fitted, facts = _refit(repository.path, chosen, origin)
+        if chosen.probe.estimator is None and not repository.is_read_only:
+            kept_probes.keep_probe(repository, predictions, fitted, facts)
+    if facts["differing"]:
+        warn(
+            f"This probe differs from the stored one in {facts['differing']:,} of {facts['compared']:,} predictions. "
+            "That one was fitted on another kind of processor, or with other libraries or code. `analyse --force` fits "
+            "it here."
+        )
+    return fitted
 
 
 def _find_scores(repository: Repository, declaration: Declaration, filters: Mapping[str, Any]) -> StoredResult:
@@ -91,17 +122,18 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
         raise ProbestoreError(
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
-    if len(accepted_values("layer", filters["layer"])) < 2:  # Several named layers are left for the error below.
-        matches = best_results(matches, declaration, each_pooling=bool(filters["pooling"]))
+    if len(accepted_values("layer", filters.get("layer"))) < 2:  # Several named layers are left for the error below.
+        matches = best_results(matches, declaration, each_pooling=bool(filters.get("pooling")))
     # Scores on the task's default labels have no `label_column` in their key, so no filter could ask for them. They are
     # therefore preferred when the user names no column.
-    if not filters["label_column"]:
+    if not filters.get("label_column"):
         matches = [scores for scores in matches if "label_column" not in scores.slot.values] or matches
     for dimension in declaration.sorted_dimensions:
         name = dimension.name
         values = {scores.slot.values.get(name, "") for scores in matches}
         if len(values) > 1:
-            raise ProbestoreError(f"Say which {name}: pass {name}= one of {join_names(map(repr, sorted(values)))}.")
+            choices = join_names(map(repr, sorted(values)))
+            raise ProbestoreError(f"Say which {name}: pass {name}= one of {choices} (--{name.replace('_', '-')}).")
     return matches[0]
 
 
@@ -109,7 +141,8 @@ def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Datas
     """Return the vectors and the task that stored predictions were made from."""
     slot = predictions.slot
     # A result's `inputs` are the fingerprints (hashes) of the vectors and labels that it was computed from.
-    groups = {group.split: group for group in repository.groups() if group.fingerprint in predictions.result.inputs}
+    nearby = repository.groups(model=slot.model, corpus=slot.corpus, language=slot.language)
+    groups = {group.split: group for group in nearby if group.fingerprint in predictions.result.inputs}
     if not groups:
         raise build_removed_error(f"{slot.model} on {slot.corpus}")
     recorded = predictions.result.settings["task"]
@@ -124,26 +157,31 @@ def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Datas
     return Dataset.from_groups(task, groups, fingerprints)
 
 
-def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: Any) -> ProbeClassifier | ProbeRegressor:
-    """Fit the probe that gave the stored predictions. `estimator` is the user's own, if they passed it."""
-    probe = _rebuild_probe(predictions, estimator)
-    seed = predictions.slot.seed or 0
+def _refit(root: Path, chosen: ChosenProbe, origin: Mapping[str, Any]) -> tuple[FittedProbe, dict[str, int]]:
+    """Fit the probe that gave the stored predictions.
+
+    Also return the number of its `train_rows`, and of the stored predictions that were `compared` and are `differing`.
+    """
+    probe = chosen.probe
+    dataset = chosen.dataset
+    seed = chosen.predictions.slot.seed or 0
     is_numeric = dataset.task.metric.is_numeric
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
         # Without folds there is one trial: the stored train, dev and test. `NO_PREFIX` picks the outcome on the true
         # labels, as opposed to a control task's.
-        trainer = choose_trainer(probe)(dataset.trials(root)[0], predictions.slot.layer or 0, probe)
+        trainer = choose_trainer(probe)(dataset.trials(root)[0], chosen.predictions.slot.layer or 0, probe)
         outcome = next(trainer.fit_and_predict([seed], with_control=False))[NO_PREFIX]
-    _warn_if_different(root, predictions, outcome, is_numeric)
+    differs = _compare_with_stored(chosen.predictions.result.read(root), outcome, is_numeric)
+    train_rows = len(trainer.examples["train"].usable)
+    facts = {"train_rows": train_rows, "compared": len(differs), "differing": int(differs.sum())}
 
     predictor = outcome.predictor
-    origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **predictions.slot.values}
     # A vector of zeros marks a text with no token, except among vectors that the user made elsewhere and imported,
     # where it may be a real one.
     no_label = predictor.no_label if dataset.group.provenance.kind.zero_vector_is_empty else None
     wrapper = ProbeRegressor(probe, seed) if is_numeric else ProbeClassifier(probe, seed)
-    return wrapper.with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
+    return wrapper.with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin), facts
 
 
 def _rebuild_probe(predictions: StoredResult, estimator: Any) -> Probe:
@@ -161,13 +199,8 @@ def _rebuild_probe(predictions: StoredResult, estimator: Any) -> Probe:
     return Probe(**settings)
 
 
-def _warn_if_different(root: Path, predictions: StoredResult, outcome: Outcome, is_numeric: bool) -> None:
-    """Warn if the refitted probe does not give the stored predictions."""
-    stored = predictions.result.read(root)["predicted"].to_numpy()
+def _compare_with_stored(stored_table: pd.DataFrame, outcome: Outcome, is_numeric: bool) -> NDArray[np.bool_]:
+    """Return which of the stored predictions the refitted probe does not give."""
+    stored = stored_table["predicted"].to_numpy()
     refitted = np.concatenate([outcome.predicted[split] for split in SCORED_SPLITS])
-    differs = np.abs(refitted - stored) > _ROUNDING_TOLERANCE * stored.std() if is_numeric else refitted != stored
-    if differs.any():
-        warn(
-            f"This probe differs from the stored one in {differs.sum():,} of {len(stored):,} predictions. That one "
-            "was fitted on another kind of processor, or with other libraries or code. `analyse --force` fits it here."
-        )
+    return np.abs(refitted - stored) > _ROUNDING_TOLERANCE * stored.std() if is_numeric else refitted != stored

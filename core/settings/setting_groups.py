@@ -26,14 +26,15 @@ from probestore.core.settings.keyword_types import Data, Layers, Models, Names, 
 # share a setting that lists its commands one by one, such as `seeds`, add the command's name in that entry.
 READ_PROMPTS = ("generate", "steer")
 READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase", "likelihood", "steer")
+READ_FILES = (*READ_CORPORA, "predict")  # `predict` reads text too, but makes no splits and needs no labels.
 # These run a model, and write to the store.
 STORE_MODELS = ("extract", "finetune", "erase", "generate", "likelihood", "steer")
 # These can run a model that is larger than memory.
-STREAM_WEIGHTS = ("extract", "erase", "generate", "likelihood", "steer", "embed")
+STREAM_WEIGHTS = ("extract", "erase", "generate", "likelihood", "steer", "embed", "predict")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
 CHOOSE_EXAMPLES = ("extract", "analyse", "audit", "import-vectors")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
-RUN_MODELS = (*STORE_MODELS, "embed")
+RUN_MODELS = (*STORE_MODELS, "embed", "predict")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 # In a study file, a table with one of these names holds settings for that command alone.
 COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "likelihood", "steer", "coverage")
@@ -110,7 +111,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.SPLIT_NAMES,
             "train, dev or test.",
-            commands=tuple(command for command in READ_CORPORA if command != "steer"),
+            commands=tuple(command for command in READ_FILES if command != "steer"),
             default=[],
             default_text="all",
             has_singular=True,
@@ -123,7 +124,7 @@ class CorpusGroup(TypedDict, total=False):
             kinds.COLUMNS,
             "In place of any header, such as _,word,ner,_. Each is word, text, second_text, target, target_index, "
             "sentence, document, split, a label's name, or _ to skip it.",
-            commands=READ_CORPORA,
+            commands=READ_FILES,
             default=[],
             default_text="guessed, if one reading is plausible",
         ),
@@ -133,7 +134,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.JOINED_NAMES,
             "A table's column of text, such as body or data.text; or a pair's two, such as premise,hypothesis.",
-            commands=READ_CORPORA,
+            commands=READ_FILES,
             default_text="found by name",
         ),
     ]
@@ -148,14 +149,14 @@ class CorpusGroup(TypedDict, total=False):
     ]
     skip_columns: Annotated[
         Names | None,
-        Declared(kinds.JOINED_NAMES, "A table's columns to ignore, such as language,split.", commands=READ_CORPORA),
+        Declared(kinds.JOINED_NAMES, "A table's columns to ignore, such as language,split.", commands=READ_FILES),
     ]
     keep_rows: Annotated[
         str | None,
         Declared(
             kinds.CONDITION,
             "Read only the texts with this value in a column, such as answer=accept.",
-            commands=READ_CORPORA,
+            commands=READ_FILES,
             default_text="all",
         ),
     ]
@@ -164,7 +165,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.TEXT,
             "The one sheet of a workbook to read.",
-            commands=READ_CORPORA,
+            commands=READ_FILES,
             default_text="its only table, or each split or language",
         ),
     ]
@@ -179,7 +180,7 @@ class CorpusGroup(TypedDict, total=False):
         Declared(
             kinds.SWITCH,
             "Read a table's quotation marks as text.",
-            commands=READ_CORPORA,
+            commands=READ_FILES,
             default_text="where they would otherwise merge rows",
         ),
     ]
@@ -209,7 +210,7 @@ class CorpusGroup(TypedDict, total=False):
     ]
     encoding: Annotated[
         str | None,
-        Declared(kinds.STRING, "That of the input files.", commands=(*READ_CORPORA, *READ_PROMPTS), default="utf-8"),
+        Declared(kinds.STRING, "That of the input files.", commands=(*READ_FILES, *READ_PROMPTS), default="utf-8"),
     ]
     normalise: Annotated[
         bool | None,

@@ -21,7 +21,8 @@ class Format(StrEnum):
 
 
 Many = list[str] | None
-Store = Annotated[Path, Option("--store", help="The store's folder.")]
+Store = Annotated[str, Option("--store", help="The store's folder.")]
+StoreToRead = Annotated[str, Option("--store", help="The store's folder, or an address such as s3://bucket/study.")]
 Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in study. Default: ./study.toml.")]
 Force = Annotated[bool, Option("--force", help="Fit and score again even what is stored.")]
 Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]

@@ -26,7 +26,7 @@ from probestore.core.resources.language_codes import (
 from probestore.core.resources.names import SPLIT_NAMES, strip_compression
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.data_sets import read_data_set
-from probestore.extract.corpora.parsed_text import join_shards
+from probestore.extract.corpora.parsed_text import build_empty_text, join_shards
 from probestore.extract.corpora.pieces import Piece
 from probestore.extract.corpora.readers import file_names, hub, workbooks
 from probestore.extract.corpora.readers.file_names import DataFile
@@ -249,6 +249,8 @@ def read_data_file(file: DataFile, language: str, split: str | None, request: Re
     first = file.paths[0]
     if len(file.paths) != file.expected_shards:
         warn(f"{first} is one of {file.expected_shards} shards, but its folder gives {len(file.paths)} to read.")
+    if request.is_new_text and get_extension(first) != ".xlsx":
+        return Piece(str(first), _join_file_names(all_paths), language, split, build_empty_text(), file.paths)
     parsed = join_shards({path: read_file(path, request) for path in file.paths})
     return Piece(str(first), _join_file_names(all_paths), language, split, parsed, tuple(all_paths))
 

@@ -30,6 +30,9 @@ class ReadRequest:
         differ in their numbers of lines.
     has_minimal_pairs
         Whether the user has said that a pair's first text is a good sentence and its second a bad one.
+    is_new_text
+        Whether the text is to be labelled by `predict`. Its words then need no labels, and reading a folder only lists
+        its files, which `file_parts.py` then reads a part at a time.
     """
 
     settings: CorpusSettings
@@ -38,6 +41,7 @@ class ReadRequest:
     label_columns: frozenset[str] | None = None
     scores_text: bool = False
     has_minimal_pairs: bool = False
+    is_new_text: bool = False
 
     def requires(self, column: str) -> bool:
         """Return whether a task that the user named reads `column`, with no `--label-column` in its place."""

@@ -29,7 +29,7 @@ def choose_rows(files: Sequence[Piece], request: ReadRequest) -> list[Piece]:
         for file in files:
             _refuse_rejected_rows(file, request)
         return files
-    narrowed = [_keep_matching_rows(file, condition) for file in files]
+    narrowed = [keep_matching_rows(file, condition) for file in files]
     empty_files = join_names(file.origin for file in narrowed if file.parsed.sentences.empty)
     kept = [file for file in narrowed if not file.parsed.sentences.empty]
     if empty_files and not kept:
@@ -64,7 +64,7 @@ def _drop_half_pairs(piece: Piece) -> Piece:
     return replace(piece, parsed=piece.parsed.select(is_whole))
 
 
-def _keep_matching_rows(piece: Piece, condition: str) -> Piece:
+def keep_matching_rows(piece: Piece, condition: str) -> Piece:
     """Return the piece with only the texts that meet a condition such as `answer=accept`, in any letter case."""
     name, _, value = (part.strip() for part in condition.partition("="))
     sentences = piece.parsed.sentences

@@ -30,6 +30,7 @@ def check_text_lengths(piece: Piece) -> None:
     for column in ("text", SECOND_TEXT):
         if column in sentences:
             _check_lengths(piece, sentences[column].str.len(), column.replace("_", " "))
+    refuse_long_texts(piece)
 
 
 def _check_lengths(piece: Piece, lengths: pd.Series, what: str) -> None:
@@ -42,11 +43,18 @@ def _check_lengths(piece: Piece, lengths: pd.Series, what: str) -> None:
     if not lengths.all() and not piece.parsed.is_plain_text:
         empty_count = (lengths == 0).sum()
         warn(f"{piece.origin}: {empty_count} of its {what}s are empty, and count as wrong where they are scored.")
-    if lengths.max() > MAX_TEXT_CHARACTERS:
-        raise ProbestoreError(
-            f"{piece.origin}: {what} {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
-            f"{MAX_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
-        )
+
+
+def refuse_long_texts(piece: Piece) -> None:
+    """Raise if a text, or the second text of a pair, is over the limit."""
+    for column, texts in piece.parsed.sentences.filter(["text", SECOND_TEXT]).items():
+        lengths = texts.str.len()
+        if lengths.max() > MAX_TEXT_CHARACTERS:
+            raise ProbestoreError(
+                f"{piece.origin}: {str(column).replace('_', ' ')} {lengths.argmax() + 1} has {lengths.max():,} "
+                f"characters, over the limit of {MAX_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line "
+                "after each sentence."
+            )
 
 
 def check_is_language(piece: Piece, runs_words: bool) -> None:

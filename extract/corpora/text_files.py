@@ -9,7 +9,7 @@ import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from io import TextIOWrapper
@@ -27,8 +27,18 @@ _CHUNK_BYTES = 4 * 2**20
 _BYTE_ORDER_MARK = "\ufeff"
 
 
+class FilePart(type(Path())):  # type: ignore[misc]  # Before Python 3.12, `Path` itself cannot be subclassed.
+    """The path of a large file, which stands for only some of its lines. `file_parts.py` gives these to the readers."""
+
+    lines: Sequence[str] | None = None
+    line_numbers: Sequence[int] = ()  # Each line's number in the whole file.
+    extension = ""  # That of the lines' format, if the file is in another.
+
+
 def get_extension(path: Path) -> str:
     """Return a file's extension in lower case, ignoring any compression: `.csv` for `a.CSV.gz`."""
+    if isinstance(path, FilePart) and path.extension:
+        return path.extension
     return strip_compression(path).suffix.lower()
 
 
@@ -88,13 +98,23 @@ def _measure_decompressed_size(path: Path, size_on_disk: int, _modified_at: int)
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Yield a text file's lines, with any kind of line end turned into "\\n" and without a byte-order mark."""
+    if isinstance(path, FilePart) and path.lines is not None:
+        yield from path.lines
+        return
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(_split_lines(file), 1):
+            if "\0" in line:  # A binary or damaged file, or UTF-16 that happens to decode as UTF-8.
+                remedy = "Delete it or, if the file is UTF-16, pass --encoding utf-16."
+                raise build_line_error(path, number, f"it has a NUL character, which no text has. {remedy}")
+            yield line.removeprefix(_BYTE_ORDER_MARK) if number == 1 else line
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIOWrapper]:
+    """Open a file as text, with its line ends as they are. Raise if it is not in this encoding."""
     try:
         with open_bytes(path) as file:
-            for number, line in enumerate(_split_lines(TextIOWrapper(file, encoding, newline="\n")), 1):
-                if "\0" in line:  # A binary or damaged file, or UTF-16 that happens to decode as UTF-8.
-                    remedy = "Delete it or, if the file is UTF-16, pass --encoding utf-16."
-                    raise build_line_error(path, number, f"it has a NUL character, which no text has. {remedy}")
-                yield line.removeprefix(_BYTE_ORDER_MARK) if number == 1 else line
+            yield TextIOWrapper(file, encoding, newline="\n")
     except UnicodeError:
         raise ProbestoreError(
             f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, such as --encoding utf-16."
@@ -114,6 +134,8 @@ def _split_lines(file: TextIOWrapper) -> Iterator[str]:
 
 def build_line_error(path: object, line_number: int, problem: str) -> ProbestoreError:
     """Return an error that names the file and the line where `problem` is."""
+    if isinstance(path, FilePart) and line_number <= len(path.line_numbers):
+        line_number = path.line_numbers[line_number - 1]
     return ProbestoreError(f"{path}, line {line_number}: {problem}")
 
 

@@ -228,7 +228,7 @@ class Service(ModelKind):
 
     description = "a service"
     units = ("sentence",)
-    commands = ("extract", "embed", "generate")
+    commands = ("extract", "embed", "predict", "generate")
     refusals: ClassVar[Mapping[str, str]] = {
         "audit": "whose tokenizer cannot be audited.",
         "erase": "whose layers cannot be changed. Give a checkpoint.",

@@ -13,10 +13,10 @@ _FORMULA_START = re.compile(r"\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame, with_header: bool = True) -> str:
     """Return a table as CSV in which no text can run as a spreadsheet formula."""
     safe_table = table.apply(_escape_column).rename(columns=_escape_formula)
-    return safe_table.to_csv(index=False, lineterminator="\n")
+    return safe_table.to_csv(index=False, header=with_header, lineterminator="\n")
 
 
 def _escape_column(column: pd.Series) -> pd.Series:

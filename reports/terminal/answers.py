@@ -88,7 +88,7 @@ def _describe_constant(name: str, value: str, declaration: Declaration) -> str:
 def show_answers(
     by_task: Sequence[pd.DataFrame],
     store: Reader,
-    folder: Path,
+    folder: str | Path,
     list_notes: Callable[[pd.DataFrame], Iterator[str]] | None = None,
 ) -> None:
     """Print the answer of each task that a command ran, and then the warnings of all of them.
@@ -114,7 +114,7 @@ def show_answers(
         print_warnings(all_warnings, min(room, MAX_LINES // 2), "The command for more prints them.")
 
 
-def show_findings(store: Reader, folder: Path) -> None:
+def show_findings(store: Reader, folder: str | Path) -> None:
     """Print the answer of each task on the report's first screen, after `run`.
 
     They go to standard error, since `run` gives only the page's path as its output.
@@ -153,7 +153,7 @@ def _has_several_layers(results: pd.DataFrame, declaration: Declaration) -> bool
     return bool(results.groupby(keys, dropna=False)["layer"].nunique().max() > 1)
 
 
-def _command_for_more(results: pd.DataFrame, declaration: Declaration, answer: Answer, folder: Path) -> str:
+def _command_for_more(results: pd.DataFrame, declaration: Declaration, answer: Answer, folder: str | Path) -> str:
     """Return the command that prints the rest of a table that was cut, or else every layer."""
     arguments = ["results", "--task", declaration.name]
     # An analysis with `main_rows` has many more rows, such as one for each pair of layers. `--best` would leave out the
@@ -164,14 +164,14 @@ def _command_for_more(results: pd.DataFrame, declaration: Declaration, answer: A
     return _format_command([*arguments, "--all"], folder)
 
 
-def _format_command(arguments: Sequence[str], folder: Path) -> str:
+def _format_command(arguments: Sequence[str], folder: str | Path) -> str:
     """Return a command that can be pasted into a shell. It is never wrapped, since that would break it."""
-    if folder == _DEFAULT_STORE:
+    if Path(folder) == _DEFAULT_STORE:
         return shlex.join(["probestore", *arguments])
     return shlex.join(["probestore", *arguments, "--store", str(folder)])
 
 
-def show_likelihood(rows: pd.DataFrame, store: Reader, folder: Path) -> None:
+def show_likelihood(rows: pd.DataFrame, store: Reader, folder: str | Path) -> None:
     """Print the scores from `api.likelihood`, with the commands for their categories and their paired tests."""
 
     def list_commands(results: pd.DataFrame) -> Iterator[str]:
@@ -191,7 +191,7 @@ def show_likelihood(rows: pd.DataFrame, store: Reader, folder: Path) -> None:
     show_answers(by_task, store, folder, list_commands)
 
 
-def show_steering(rows: pd.DataFrame, store: Reader, folder: Path) -> None:
+def show_steering(rows: pd.DataFrame, store: Reader, folder: str | Path) -> None:
     """Print the scores from `api.steer`, and what they do not show."""
     note = "Layer and strength were chosen on dev. None of this measures meaning: read the report's samples."
     show_answers([rows], store, folder, lambda results: iter([wrap(note)]))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.errors import suppress_unless_unreadable
 from probestore.common.text_columns import as_text
 from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
@@ -64,12 +64,9 @@ def show_results(
 
 def _read_if_any(read_best: _ReadRows | None) -> pd.DataFrame | None:
     """Return the best layers' rows. There are none if, say, every result is from a sample of train."""
-    try:
+    with suppress_unless_unreadable():
         return read_best() if read_best else None
-    except DamageError:
-        raise
-    except ProbestoreError:
-        return None
+    return None
 
 
 def show_unstored(results: pd.DataFrame, form: str, everything: bool) -> None:

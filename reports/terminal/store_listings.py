@@ -4,11 +4,9 @@ The *store* is the folder of hidden states and results. A *group* of vectors is 
 under one pooling.
 """
 
-from contextlib import suppress
-
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, join_names
+from probestore.common.errors import ProbestoreError, join_names, suppress_unless_unreadable
 from probestore.common.messages import say, size_in_words
 from probestore.core.settings.setting_groups import STORE_MODELS
 from probestore.reports import formats, tables
@@ -129,7 +127,7 @@ def _show_model_outputs(store: Reader) -> None:
     for task in store.tasks():
         if store.declaration(task).command not in STORE_MODELS:
             continue
-        with suppress(ProbestoreError):  # None of its results is current.
+        with suppress_unless_unreadable():  # None of its results is current.
             rows = store.results(task)
             models = join_names(rows["model"], _MAX_NAMES)
             say(f"It also holds {task}, for {models} on {join_names(rows['corpus'])}.")
@@ -142,6 +140,8 @@ def show_damage(damage: pd.DataFrame, check_only: bool) -> None:
         return
     for row in damage.itertuples():
         print(f"{row.path}: {row.problem}")
+    if set(damage["cure"]) == {"copy"}:
+        raise ProbestoreError(f"{len(damage)} of the store's files failed. Its owner can copy it to a new address.")
     # `cure` names the command that writes a damaged file again.
     commands = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
     repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"

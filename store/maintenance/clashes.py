@@ -10,12 +10,14 @@ newer, so a clash is an error. Each `_…_clashes` function yields phrases that 
 - An *import* is vectors that were made elsewhere. Its `import_name` is the same for all its splits.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from probestore.common.errors import ProbestoreError
+from probestore.common.spellings import as_address
 from probestore.store import files, user_tasks
 from probestore.store.items import Items, SplitName
+from probestore.store.maintenance.parts import StorePart
 from probestore.store.provenance import Weights
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
@@ -23,29 +25,24 @@ from probestore.store.snapshot import Snapshot
 from probestore.store.vectors.groups import Group
 
 
-def refuse_clashes(
-    source: Snapshot,
-    target: Snapshot,
-    groups: Sequence[Group],
-    results: Sequence[StoredResult],
-    tables: Sequence[Items],
-) -> None:
+def refuse_clashes(part: StorePart, target: Snapshot, target_name: str) -> None:
     """Raise if any name of the groups, results and tables that are to be copied means something else in the target."""
-    models = weights_by_name(groups, results)
+    source = part.source.snapshot
+    models = weights_by_name(part.groups, part.results)
     clashes = chain(
         _weight_clashes(target, models),
         _series_clashes(source, target, models),
-        _table_clashes(source, target, tables),
-        _corpus_clashes(source, target, groups),
-        _vector_clashes(source, target, groups),
-        _task_clashes(source, target, results),
+        _table_clashes(source, target, part.tables),
+        _corpus_clashes(source, target, part.groups),
+        _vector_clashes(source, target, part.groups),
+        _task_clashes(source, target, part.results),
     )
     first_clash = next(clashes, None)
     if first_clash:
-        raise ProbestoreError(
-            f"{target.root} already holds {first_clash}. Remove it there first, or copy to another store; nothing was "
-            "copied."
+        remedy = (
+            "Copy to another address" if as_address(target_name) else "Remove it there first, or copy to another store"
         )
+        raise ProbestoreError(f"{target_name} already holds {first_clash}. {remedy}; nothing was copied.")
 
 
 def weights_by_name(groups: Iterable[Group], results: Iterable[StoredResult]) -> dict[str, set[Weights]]:

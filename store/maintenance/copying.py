@@ -1,7 +1,7 @@
 """The command `copy`: copy all or part of what a store shows into another store, with its vectors or without.
 
-What is set aside (hidden because a newer version replaced it) is never copied. A copy is made to be shared, so every
-path of the user's that the store has recorded is left out of it, or replaced by a placeholder (`hide_path`).
+`parts.py` chooses what to copy. A copy is made to be shared, so every path of the user's that the store has recorded is
+left out of it, or replaced by a placeholder (`hide_path`).
 
 A `Repository` reads and writes one store. A group is the vectors of one model on one split, and is identified by its
 fingerprint (a hash). A result is a folder of an analysis's tables, and is identified by its address (a path). Its slot
@@ -10,87 +10,86 @@ vectors are stored for comparison, and an import is vectors that were made elsew
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from probestore.common.errors import DamageError, ProbestoreError, build_removed_error, join_names
 from probestore.common.messages import counted, progress, say, warn
 from probestore.common.spellings import header_key
-from probestore.store import checksums, extraction_settings, files, items, locations, marker, set_aside, user_tasks
+from probestore.store import checksums, extraction_settings, files, items, locations, marker, user_tasks
 from probestore.store.activation import Update
 from probestore.store.items import Items, SplitName
 from probestore.store.maintenance.clashes import refuse_clashes, weights_by_name
+from probestore.store.maintenance.parts import StorePart
 from probestore.store.provenance import Weights
 from probestore.store.repository import Repository, Writer
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import SCORES, StoredResult
 from probestore.store.study_records import StudyRecord
-from probestore.store.vectors import groups, shared_baselines
+from probestore.store.vectors import groups
 from probestore.store.vectors.copies import copy_group
-from probestore.store.vectors.groups import Group
 
 
-def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> None:
-    """Copy what meets conditions such as `model="bert"` to the store in `folder`, which is created if need be.
-
-    For those models and corpora, the target then shows what the source shows.
-    """
-    source = source.freeze()  # From here on, see the source as it is at one moment.
+def copy(part: StorePart, folder: Path) -> None:
+    """Copy part of a store to the store in `folder`, which is created if need be."""
+    source = part.source
     target = source.with_path(folder)
-    if target.path.is_relative_to(source.path):
+    if not source.is_published and target.path.is_relative_to(source.path):
         raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
     marker.is_store(folder)  # Raises for a folder that holds other things.
-    selected_groups, results = _select(source, where)
-    tables = [group.items for group in selected_groups]
-    tables += source.find_test_tables(results)
-    tables = list(dict.fromkeys(tables))
-    refuse_clashes(source.snapshot, target.freeze().snapshot, selected_groups, results, tables)
-    if with_vectors:
-        _require_space(target, selected_groups)
-
-    with _explaining_removals(source.path, selected_groups, results):
-        omitted_tasks = _tasks_of_other_text(source, tables)
-    update = _update_for_target(source, target, selected_groups, results, tables, omitted_tasks)
-    with (
-        target.writing(update, announce=False) as writer,
-        _explaining_removals(source.path, selected_groups, results),
-        progress("Copying", len(selected_groups) + len(results)) as advance,
-    ):
-        writer.prepare()
-        writer.activate_names()
-        copied_models = weights_by_name(selected_groups, results).keys()
-        writer.record_labels(_labels_to_copy(source, copied_models))
-        for table in tables:
-            _copy_table(source.path, target.path, table)
-        for group in selected_groups:
-            study_files = extraction_settings.select_files(group, copied_models)
-            for name in study_files:
-                extraction_settings.copy(source.path, target.path, name, omitted_tasks)
-            copy_group(source.path, group, target.path, replace(group, settings=study_files), with_vectors)
-            advance(1)
-        result_count, results_in_target = _copy_results(source, target, results)
-        _copy_studies(source, writer, results_in_target, omitted_tasks)
-        advance(len(results))
-    what = f"{len(selected_groups)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
+    result_count = copy_part(part, target, str(target))
+    what = "the text and settings, but no vectors," if part.layers == [] else f"{len(part.groups)} groups of vectors"
     say(f"{target} now has {what} from {source.path}, and {result_count} more results.")
 
 
-def _require_space(target: Repository, selected_groups: Sequence[Group]) -> None:
+def copy_part(part: StorePart, target: Repository, target_name: str) -> int:
+    """Make `target` show what the source shows of this part, and return the number of results that were copied.
+
+    `target_name` is what messages call the target.
+    """
+    source = part.source
+    refuse_clashes(part, target.freeze().snapshot, target_name)
+    _require_space(part, target)
+
+    with explaining_removals(part):
+        omitted_tasks = _tasks_of_other_text(source, part.tables)
+    update = _update_for_target(part, target, omitted_tasks)
+    with (
+        target.writing(update, announce=False) as writer,
+        explaining_removals(part),
+        progress("Copying", len(part.groups) + len(part.results)) as advance,
+    ):
+        writer.prepare()
+        writer.activate_names()
+        copied_models = weights_by_name(part.groups, part.results).keys()
+        writer.record_labels(_labels_to_copy(source, copied_models))
+        files.fetch_ahead([table.path(source.path) for table in part.tables])
+        for table in part.tables:
+            _copy_table(source.path, target.path, table)
+        for group in part.groups:
+            study_files = extraction_settings.select_files(group, copied_models)
+            for name in study_files:
+                extraction_settings.copy(source.path, target.path, name, omitted_tasks)
+            copy_group(source.path, group, target.path, replace(group, settings=study_files), part.layers_of(group))
+            advance(1)
+        result_count, results_in_target = _copy_results(part, target, target_name, advance)
+        _copy_studies(source, writer, results_in_target, omitted_tasks)
+    return result_count
+
+
+def _require_space(part: StorePart, target: Repository) -> None:
     """Raise unless the target's disk has room for the groups of which it has no vectors yet."""
-    size = sum(group.size for group in selected_groups if not groups.has_shards(group.path(target.path)))
-    shortage = target.describe_space_shortage(size)
+    new_groups = [group for group in part.groups if not groups.has_shards(group.path(target.path))]
+    shortage = target.describe_space_shortage(part.count_bytes(new_groups))
     if shortage:
         raise ProbestoreError(f"{shortage} Copy less, pass --no-vectors, or free some with `probestore prune`.")
 
 
 @contextmanager
-def _explaining_removals(
-    root: Path, selected_groups: Sequence[Group], results: Sequence[StoredResult]
-) -> Iterator[None]:
+def explaining_removals(part: StorePart) -> Iterator[None]:
     """Replace a `DamageError` by a clearer one, if another command has removed a group or a result meanwhile.
 
     A query would simply start again. A copy must not, or it could pass off half of a model's work as the whole.
@@ -98,52 +97,13 @@ def _explaining_removals(
     try:
         yield
     except DamageError:
-        for group in selected_groups:
-            if not files.exists(group.path(root)):
+        for group in part.groups:
+            if not files.exists(group.path(part.source.path)):
                 raise build_removed_error(group.describe()) from None
-        for entry in results:
+        for entry in part.results:
             if not files.exists(entry.folder):
                 raise build_removed_error(f"A result of {entry.result.task}") from None
         raise
-
-
-def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], list[StoredResult]]:
-    """Find the groups and results that meet `where`, with their baselines and the results computed from them."""
-    shown_groups = source.groups()
-    hidden_addresses = {entry.result.address for entry in set_aside.find(source).results}
-    stored = [
-        entry for entry in result_folders.read_undamaged(source.path) if entry.result.address not in hidden_addresses
-    ]
-    matching = source.narrow([*shown_groups, *stored], _columns_of, where)
-
-    selected_groups = [record for record in matching if isinstance(record, Group)]
-    selected_groups += shared_baselines.find_baselines(selected_groups, shown_groups)
-    group_by_key = {group.key: group for group in selected_groups}  # A baseline may have matched `where` too.
-    selected_groups = list(group_by_key.values())
-
-    identifiers = {group.fingerprint for group in selected_groups if not group.provenance.baseline}
-    identifiers.update(record.result.address for record in matching if isinstance(record, StoredResult))
-    # A score is shown only beside the outputs that it was computed from. Steering keeps those under another language.
-    sources = set()
-    for record in matching:
-        if isinstance(record, StoredResult):
-            sources.update(record.result.source_addresses)
-    selected = {group.fingerprint for group in selected_groups}
-    left_out = {group.fingerprint for group in shown_groups} - selected
-    results = []
-    for entry in stored:
-        inputs = entry.result.inputs
-        is_about_whole_store = not entry.slot.values
-        is_about_selection = not identifiers.isdisjoint([entry.result.address, *inputs])
-        # Models share baselines, so reading a selected baseline counts only if the result reads no other vectors.
-        reads_only_selection = not selected.isdisjoint(inputs) and left_out.isdisjoint(inputs)
-        if is_about_whole_store or is_about_selection or reads_only_selection or entry.result.address in sources:
-            results.append(entry)
-    return selected_groups, results
-
-
-def _columns_of(record: Group | StoredResult) -> dict[str, Any]:
-    return vars(record) if isinstance(record, Group) else record.slot.values
 
 
 def _labels_to_copy(source: Repository, copied_models: Collection[str]) -> dict[str, str]:
@@ -183,22 +143,16 @@ def _read_label_columns(table_path: Path) -> set[str]:
     return {header_key(name) for name in [*metadata.fingerprints, *metadata.label_columns]}
 
 
-def _update_for_target(
-    source: Repository,
-    target: Repository,
-    selected_groups: Sequence[Group],
-    results: Sequence[StoredResult],
-    tables: Sequence[Items],
-    omitted_tasks: Collection[str],
-) -> Update:
+def _update_for_target(part: StorePart, target: Repository, omitted_tasks: Collection[str]) -> Update:
     """Return the update that gives the target the source's current versions of the copied models, texts and imports.
 
     Each store has a list of the versions that each name has stood for. A name that the source's list lacks is left out.
     So is a split that the target has vectors of, but does not list, and a model that the target lists already.
     """
+    source = part.source
     source_versions = source.versions
     target_versions = target.versions
-    copied_models = weights_by_name(selected_groups, results)
+    copied_models = weights_by_name(part.groups, part.results)
     models = {}
     for name, weights in source_versions.current_models.items():
         if name in copied_models and name not in target_versions.models:
@@ -206,12 +160,12 @@ def _update_for_target(
 
     unlisted_in_target = {group.items.name for group in target.groups()} - target_versions.texts.keys()
     texts: dict[SplitName, dict[str, str]] = {}
-    for table in tables:
+    for table in part.tables:
         if table.name in source_versions.texts and table.name not in unlisted_in_target:
             texts.setdefault(table.name, {})[table.unit] = table.text_hash
 
     imports = {}
-    for group in selected_groups:
+    for group in part.groups:
         if group.import_name in source_versions.imports:
             imports[group.import_name] = source_versions.imports[group.import_name][0]
     tasks = {name: task for name, task in user_tasks.read(source.path).items() if name not in omitted_tasks}
@@ -241,33 +195,35 @@ def _copy_table(source_root: Path, target_root: Path, table: Items) -> None:
 
 
 def _copy_results(
-    source: Repository, target: Repository, results: Sequence[StoredResult]
+    part: StorePart, target: Repository, target_name: str, advance: Callable[[float], None]
 ) -> tuple[int, list[StoredResult]]:
     """Copy the results that the target lacks or has an older copy of, and make it show those that the source shows.
 
-    Return how many were copied, and those of `results` that the target now has. It gets none whose inputs it lacks,
-    such as the similarity of a copied model to one that is left out.
+    Return how many were copied, and those of the part's results that the target now has. It gets none whose inputs it
+    lacks, such as the similarity of a copied model to one that is left out.
     """
+    source = part.source
     target_snapshot = target.freeze().snapshot
     shown_before = {entry.key: entry for entry in target_snapshot.shown(result_folders.read_undamaged(target.path))}
+    up_to_date = {entry.result.address for entry in part.results if _is_up_to_date(entry, target.path)}
+    missing = [entry for entry in part.results if entry.result.address not in up_to_date]
+    files.fetch_ahead([path for entry in missing for path in entry.paths])
     copied_by_task: Counter[str] = Counter()
     results_in_target = []
     # In the order of writing, so that a result comes after those that it was computed from.
-    for entry in sorted(results, key=lambda entry: entry.written):
-        in_target = entry.result.find(target.path)
-        is_up_to_date = in_target and in_target.written >= entry.written
-        if not is_up_to_date and not target_snapshot.is_current(entry):
-            continue
-        results_in_target.append(entry)
-        if is_up_to_date:
-            continue
-        if not copied_by_task[entry.result.task]:
-            _copy_declaration(source.path, target.path, entry.result.task)
-        entry.copy_to(target.path)
-        copied_by_task[entry.result.task] += 1
+    for entry in sorted(part.results, key=lambda entry: entry.written):
+        advance(1)
+        if entry.result.address in up_to_date:
+            results_in_target.append(entry)
+        elif target_snapshot.is_current(entry):
+            results_in_target.append(entry)
+            if not copied_by_task[entry.result.task]:
+                _copy_declaration(source.path, target.path, entry.result.task)
+            entry.copy_to(target.path)
+            copied_by_task[entry.result.task] += 1
 
     to_activate = []
-    for entry in source.snapshot.shown(results):
+    for entry in source.snapshot.shown(part.results):
         rival = shown_before.get(entry.key)
         # As with `analyse`, an earlier version of an analysis never displaces a later one.
         if rival and rival.result.version > entry.result.version:
@@ -275,11 +231,19 @@ def _copy_results(
         else:
             to_activate.append(entry.result)
     result_folders.activate(target.path, to_activate)
-    _warn_of_replaced(target, [entry for entry in shown_before.values() if entry.result.part == SCORES])
+    _warn_of_replaced(target, target_name, [entry for entry in shown_before.values() if entry.result.part == SCORES])
     return copied_by_task.total(), results_in_target
 
 
-def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult]) -> None:
+def _is_up_to_date(entry: StoredResult, target_root: Path) -> bool:
+    """Return whether the target has a later copy of a result, or this one with any table that was added since."""
+    in_target = entry.result.find(target_root)
+    if in_target is None or in_target.written < entry.written:
+        return False
+    return in_target.written > entry.written or set(entry.tables) <= set(in_target.tables)
+
+
+def _warn_of_replaced(target: Repository, target_name: str, scores_before: Sequence[StoredResult]) -> None:
     """Warn if any of the scores that the target showed before the copy are no longer shown."""
     target_now = target.freeze()
     shown_addresses: set[str] = set()
@@ -288,7 +252,7 @@ def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult])
     replaced_tasks = [entry.result.task for entry in scores_before if entry.result.address not in shown_addresses]
     if replaced_tasks:
         scores = f"{counted(len(replaced_tasks), 'score')} of {join_names(replaced_tasks)}"
-        warn(f"{target} had {scores} with other settings. Those are now set aside there.")
+        warn(f"{target_name} had {scores} with other settings. Those are now set aside there.")
 
 
 def _copy_declaration(source_root: Path, target_root: Path, task: str) -> None:

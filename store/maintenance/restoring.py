@@ -124,7 +124,7 @@ def _rename(repository: Repository, update: Update, name: str) -> None:
         writer.activate_names()
         for group in old_groups:
             settings = extraction_settings.write_renamed(root, group, name, weights.folder)
-            copy_group(root, group, root, replace(group, model=name, settings=settings), with_vectors=True)
+            copy_group(root, group, root, replace(group, model=name, settings=settings), group.layers)
             advance(1)
         for entry in sorted(old_results, key=lambda entry: entry.written):
             renaming.rename_result(entry).copy_to(root)

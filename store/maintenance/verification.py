@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.errors import DamageError, suppress_unless_unreadable
 from probestore.common.messages import progress, say
 from probestore.store import (
     checksums,
@@ -69,6 +69,10 @@ def verify(repository: Repository, check_only: bool) -> pd.DataFrame:
     Unless `check_only`, damaged files are moved to a new folder under `damaged/`.
     """
     root = repository.path
+    if repository.is_published:
+        check_only = True
+        entries = result_folders.read_undamaged(root)
+        files.fetch_ahead([path for entry in entries for path in entry.paths])
     checks = list(_all_checks(repository))
     failed_checks = []
     with progress("Verifying", len(checks)) as advance:
@@ -89,7 +93,8 @@ def verify(repository: Repository, check_only: bool) -> pd.DataFrame:
         faults += [_Fault(partition, "missing", "extract") for partition in sorted(lost)]
     if files.exists(quarantine):
         say(f"The damaged files are now in {quarantine}, which you can delete.")
-    return pd.DataFrame(faults, columns=["path", "problem", "cure"])
+    table = pd.DataFrame(faults, columns=["path", "problem", "cure"])
+    return table.assign(cure="copy") if repository.is_published else table
 
 
 def _check_again(root: Path, check: _Check, quarantine: Path, check_only: bool) -> list[_Fault]:
@@ -185,11 +190,10 @@ def _remedy_for_task(repository: Repository, task_folder_name: str) -> str:
 def _finds_damage(read: Callable[[], object]) -> bool:
     """Call `read`, and return whether it raised `DamageError`."""
     try:
-        read()
+        with suppress_unless_unreadable():  # What it reads may have been pruned or removed meanwhile.
+            read()
     except DamageError:
         return True
-    except ProbestoreError:  # What it reads has been pruned or removed meanwhile.
-        return False
     return False
 
 
@@ -244,6 +248,8 @@ def _check_group(root: Path, folder: Path) -> list[Path]:
         return [folder / METADATA] if groups.has_damaged_metadata(folder) else []
     if not group.layers:
         return []
+    if files.is_published(root):  # It lacks the files for xarray, which cannot open a pack.
+        return _check_vectors(root, group)
     faults = []
     for name, content in arrays.derived_files(group).items():
         if files.read_if_there(folder / name) != content:

@@ -63,8 +63,8 @@ def _split_by_block(group: Group, table: pd.DataFrame) -> list[tuple[int, pd.Dat
 
 def _read_rows(root: Path, group: Group, layer: int, block: int, rows: pd.DataFrame) -> NDArray[np.float32]:
     """Read the vectors of some rows of one block, as float32 because sums over float16 overflow."""
-    positions_in_block = rows.index % group.block_rows
-    return read_block(root, group, layer, block)[positions_in_block].astype(np.float32)
+    positions_in_block = rows.index.to_numpy() % group.block_rows
+    return read_block(root, group, layer, block, positions_in_block).astype(np.float32)
 
 
 def data_array(root: Path, group: Group, layers: Sequence[int], table: pd.DataFrame) -> xr.DataArray:

@@ -23,7 +23,7 @@ from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ScoreWarning
-from probestore.store import checksums
+from probestore.store import checksums, files
 from probestore.store.query.best_layer import Choice, choose, choose_by_metric, group_candidates, ranking_metric
 from probestore.store.query.comparability import find_comparability_warnings
 from probestore.store.results.fold_layers import FOLD_LAYERS
@@ -113,7 +113,9 @@ def gather(entries: Iterable[StoredResult], table: str, declaration: Declaration
     # An optional dimension is one for which most results have no value.
     optional_dimensions = [dimension.name for dimension in declaration.dimensions if dimension.optional]
     text_columns = _find_mixed_type_dimensions(entries) | set(optional_dimensions)
-    tables = [_read_with_slot(entry, table, declaration, text_columns) for entry in entries if table in entry.tables]
+    entries = [entry for entry in entries if table in entry.tables]
+    files.fetch_ahead([entry.path(table) for entry in entries])
+    tables = [_read_with_slot(entry, table, declaration, text_columns) for entry in entries]
     if not tables:
         return pd.DataFrame()
     rows = pa.concat_tables(tables, promote_options="permissive").to_pandas()

@@ -14,7 +14,7 @@ the store's folder.
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,7 +24,7 @@ import pandas as pd
 from probestore.common.errors import DamageError
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums, files, legacy
-from probestore.store.hashing import digest, is_result_folder, slug
+from probestore.store.hashing import digest, is_result_folder, slug, stays_inside
 from probestore.store.locks import lock
 from probestore.store.partitions import EVERYWHERE, partition_folder
 from probestore.store.provenance import Lineage, Weights
@@ -253,6 +253,19 @@ class StoredResult:
     def read(self, table: str) -> pd.DataFrame:
         return checksums.read_table(self.path(table))
 
+    def add_table(self, root: Path, name: str, table: pd.DataFrame, metadata: dict[str, Any]) -> None:
+        """Store one more table with this result, unless the result has been deleted or computed again meanwhile."""
+        with lock_task(root, self.folder):
+            current = self.result.find(root)
+            if current and current.written == self.written and name not in current.tables:
+                checksums.write_table(current.path(name), table, metadata)
+                replace(current, tables=[*current.tables, name]).write_description()
+
+    def read_with_metadata(self, table: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """Read a table that `add_table` stored."""
+        file, metadata = checksums.open_table(self.path(table))
+        return file.read(use_threads=False).to_pandas(), metadata
+
     def write_description(self, folder: Path | None = None) -> None:
         """Write its `cell.json` into `folder`, which by default is the result's own."""
         record: dict[str, Any] = {
@@ -286,6 +299,8 @@ class StoredResult:
 def read_result(folder: Path) -> StoredResult:
     """Read the description of the result in `folder`. Raise `DamageError` if it is missing or damaged."""
     record = legacy.complete_result_description(checksums.read_json(folder / DESCRIPTION)["attributes"])
+    if not all(map(stays_inside, [record["cell"]["part"], *record["tables"]])):
+        raise DamageError.for_path(folder / DESCRIPTION)
     return StoredResult(
         result=Result.from_record(record["cell"]),
         folder=folder,
@@ -315,8 +330,14 @@ def _publish(result: Result, root: Path, write_files: Callable[[Path], None], ov
                 # File by file, so that there is no moment without the result.
                 files.make_folder(folder)
                 tables = [name for name in files.names_in(partial) if name.endswith(".parquet")]
+                earlier_paths = []
+                with suppress(DamageError):
+                    earlier_paths = read_result(folder).paths
                 for name in [*tables, DESCRIPTION]:
                     files.move(partial / name, folder / name)
+                for path in earlier_paths:
+                    if path.name not in tables:  # Such as the probe that was kept with the earlier predictions.
+                        files.delete(path)
     finally:
         files.delete_tree(partial)
 
@@ -343,6 +364,8 @@ def locate(root: Path, address: str, near: Slot) -> Path:
     The partition of the slot `near` is tried first, and then all others. If none has the result, return the folder
     that it would have in that first one.
     """
+    if not stays_inside(address):
+        raise DamageError(f"A result in {root} refers to {address!r}, which is outside that store.")
     likely_folder = _folder_in_partition(root, address, near)
     for folder in legacy.possible_folders(root, address, likely_folder):
         if _holds_result(folder):

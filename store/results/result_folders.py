@@ -10,6 +10,7 @@ A result's folder is `results/<task>/<part>/<partition>/<slot hash>-<input hash>
 `root` is the store's folder.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from probestore.store import checksums, files, items, legacy, marker
 from probestore.store.hashing import is_result_folder, slug
 from probestore.store.locks import time_after
 from probestore.store.partitions import EVERYWHERE, Search
+from probestore.store.published.bundles import TASK_LIST
 from probestore.store.results.result import DESCRIPTION, Result, StoredResult, lock_task, read_result
 
 
@@ -109,6 +111,9 @@ def find_any(root: Path, part_folders: Iterable[Path]) -> StoredResult | None:
 
 def tasks(root: Path) -> list[str]:
     """List the tasks that have any result. Names are read from results, since `slug` can shorten a folder's."""
+    listed = files.is_published(root) and files.read_if_there(root / TASK_LIST)
+    if listed:
+        return json.loads(listed)
     names = []
     for task_folder in files.folders_in(root / "results"):
         entry = find_any(root, files.folders_in(task_folder))

@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore, StorePath
 
-from probestore.common.errors import DamageError, ProbestoreError, build_removed_error
+from probestore.common.errors import AddressError, DamageError, ProbestoreError, build_removed_error
 from probestore.store import checksums, extraction_settings, files
+from probestore.store.published.published_paths import PublishedPath
 from probestore.store.vectors.groups import METADATA, Group, has_damaged_metadata, read_group
-from probestore.store.vectors.shards import all_finite
+from probestore.store.vectors.shards import all_finite, fetch_rows
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def derived_files(group: Group) -> dict[str, bytes]:
 
 def pruned_error(root: Path, group: Group) -> ProbestoreError:
     """Return the error for vectors that were deleted to save space, with the command that computes them again."""
+    if files.is_published(root):
+        return ProbestoreError(f"This needs vectors of {group.describe()} that were not uploaded to {root}.")
     remedy = extraction_settings.explain_how_to_recompute(root, group)
     return ProbestoreError(f"This needs vectors of {group.corpus} that were pruned. {remedy}")
 
@@ -126,23 +129,36 @@ def _current_position(root: Path, group: Group, layer: int) -> tuple[Group, int]
     return current, current.layers.index(layer)
 
 
-def _read_shard(root: Path, group: Group, position: int, block: int) -> NDArray[Any] | None:
-    """Return one shard's values, or None if it is missing or damaged."""
+def _read_shard(
+    root: Path, group: Group, position: int, block: int, rows: NDArray[np.intp] | None
+) -> NDArray[Any] | None:
+    """Return one shard's values, or some of its `rows`. Return None if it is missing or damaged."""
     if not group.has_shard(root, position, block):
         return None
+    shard = group.shard(root, position, block)
+    span = group.block(block)
     try:
-        values = np.asarray(open_vectors(root, group)[position, group.block(block)])
+        if isinstance(shard, PublishedPath):
+            values = fetch_rows(shard, group, block, np.arange(span.stop - span.start) if rows is None else rows)
+        else:
+            values = np.asarray(open_vectors(root, group)[position, span])
+            values = values if rows is None else values[rows]
+    except AddressError:
+        raise
     except (ValueError, FileNotFoundError):  # Zarr raises these for a failed checksum, and for a folder that is gone.
         return None
-    return values if all_finite(values) else None
+    return values if values is not None and all_finite(values) else None
 
 
-def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]:
-    """Read and check one block of one layer. It has the shape (rows, dim) and the group's dtype."""
+def read_block(root: Path, group: Group, layer: int, block: int, rows: NDArray[np.intp] | None = None) -> NDArray[Any]:
+    """Read and check one block of one layer, or some `rows` of it, which are counted from its start.
+
+    The result has the shape (rows, dim) and the group's dtype.
+    """
 
     def read() -> NDArray[Any]:
         current, position = _current_position(root, group, layer)
-        values = _read_shard(root, current, position, block)
+        values = _read_shard(root, current, position, block, rows)
         # A shard does not say which layer it holds. If the layer has moved meanwhile, raising makes us read again.
         _, position_after = _current_position(root, group, layer)
         if values is None or position_after != position:
@@ -166,9 +182,7 @@ def read_layer(
         start, stop = np.searchsorted(row_numbers, [block_rows.start, block_rows.stop])
         if start == stop:
             continue
-        values = read_block(root, group, layer, block)
-        if stop - start == len(values):
-            vectors[start:stop] = values
-        else:
-            vectors[start:stop] = values[row_numbers[start:stop] - block_rows.start]
+        is_whole = stop - start == block_rows.stop - block_rows.start
+        rows_in_block = None if is_whole else row_numbers[start:stop] - block_rows.start
+        vectors[start:stop] = read_block(root, group, layer, block, rows_in_block)
     return vectors

@@ -5,6 +5,7 @@ object is only a description: `layers` lists the layers that are on disk, `prune
 space, and `known_layers` both. Vectors are read and written in blocks, each of consecutive rows (words or sentences).
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,16 +16,16 @@ from probestore.store.vectors.groups import METADATA, Group
 from probestore.store.vectors.writer import GroupWriter
 
 
-def copy_group(source_root: Path, source: Group, target_root: Path, target: Group, with_vectors: bool) -> None:
+def copy_group(source_root: Path, source: Group, target_root: Path, target: Group, layers: Sequence[int]) -> None:
     """Store the group `source` of one store as the group `target` of another, which may be the same store.
 
-    Without `with_vectors`, only its description is copied.
+    Only the vectors of `layers` are copied. With none, only its description is.
     """
     target = replace(target, temporary=False)  # `probestore run --discard-vectors` deletes temporary vectors.
     target_folder = target.path(target_root)
     with groups.lock_pass(target_root, target.pass_key):  # One lock covers all the poolings of this model and split.
-        if with_vectors and source.layers:
-            _copy_vectors(source_root, source, GroupWriter(target_root, target, source.layers))
+        if layers:
+            _copy_vectors(source_root, source, GroupWriter(target_root, target, layers))
         # The layers that were not copied are recorded as pruned, so that their results count as finished.
         stored = groups.read_group(target_folder)
         description = stored or replace(target, layers=[])

@@ -24,7 +24,7 @@ from probestore.common.errors import DamageError, join_names
 from probestore.common.messages import warn, warn_once
 from probestore.declarations.score_warnings import EARLIER_EXTRACTION, format_warnings
 from probestore.store import checksums, files, legacy
-from probestore.store.hashing import digest
+from probestore.store.hashing import digest, stays_inside
 from probestore.store.items import Items
 from probestore.store.locks import lock
 from probestore.store.marker import FORMAT
@@ -319,7 +319,10 @@ def is_data_file(relative_path: str) -> bool:
 def _read_description(path: Path) -> Group:
     attributes = legacy.complete_group_attributes(checksums.read_zarr_attributes(path))
     values = {entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes}
-    return Group(**values)
+    group = Group(**values)
+    if not all(map(stays_inside, [group.split, group.unit, group.text_hash, *group.settings])):
+        raise DamageError.for_path(path)
+    return group
 
 
 def read_group(folder: Path, file_name: str = METADATA) -> Group | None:

@@ -48,7 +48,7 @@ class GroupWriter:
     """Makes one group hold `layers`, by writing only the shards that it lacks.
 
     New, interrupted, extended and damaged groups differ only in which shards they lack. If the group is stored
-    already, only the fields that `_plan_group` joins, such as `settings` and `temporary`, can change it.
+    already, only the fields that `plan_group` joins, such as `settings` and `temporary`, can change it.
 
     Attributes
     ----------
@@ -62,7 +62,7 @@ class GroupWriter:
         self.root = root
         self.folder = group.path(root)
         self.stored = groups.read_group(self.folder)
-        self.group = _plan_group(self.stored, group, layers)
+        self.group = plan_group(self.stored, group, layers)
         self._marked_blocks: set[int] = set()
         # The positions in the array whose shards, if they exist, are known to hold the layer that we plan for there.
         self._trusted_positions = self._find_trusted_positions()
@@ -222,7 +222,7 @@ class GroupWriter:
         return empty_rows, dict(counts)
 
 
-def _plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -> Group:
+def plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -> Group:
     """Return the description that a group will have once `layers` are added to any that are stored."""
     old = stored or requested
     stored_layers = stored.layers if stored else []

@@ -6,11 +6,11 @@ Throughout, `header_names` are the column names that show a row to be a header.
 """
 
 import csv
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import header_key
@@ -23,6 +23,8 @@ _LINES_TO_SNIFF = 200
 _SEPARATORS = "\t,;|"  # Where several fit equally well, the earliest is taken.
 _MIN_ROWS_TO_SHOW_A_TABLE = 6
 _MIN_SHARE_OF_FULL_ROWS = 0.8
+_STRICT: dict[str, Any] = {"strict": True, "skipinitialspace": True}
+_MAX_STREAMED_FIELD_CHARACTERS = 2**24
 _LITERAL_QUOTES_NOTE = "quotation marks are read as text"
 
 
@@ -84,6 +86,34 @@ def read_rows(
         rows = _parse(path, encoding, separator, literal_quotes)
     notes = (_LITERAL_QUOTES_NOTE,) if literal_quotes else ()
     return rows, notes
+
+
+def stream_rows(
+    path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None
+) -> tuple[Iterator[str], bool | None]:
+    """Return the unparsed text of each row, which is several lines if a quoted field is, holding few at a time.
+
+    Also return the `literal_quotes` under which each part of the file is read as the whole would be. Any text file will
+    do: one that is no table gives its lines.
+    """
+    separator = _detect_separator(list(islice(read_lines(path, encoding), _LINES_TO_SNIFF)), header_names)
+
+    def join_quoted_lines() -> Iterator[str]:
+        csv.field_size_limit(_MAX_STREAMED_FIELD_CHARACTERS)
+        to_parse, to_keep = tee(read_lines(path, encoding))
+        reader = csv.reader(_strip_after_closing_quotes(to_parse), delimiter=separator, **_STRICT)
+        lines_read = 0
+        for _ in reader:
+            yield "".join(islice(to_keep, reader.line_num - lines_read))
+            lines_read = reader.line_num
+
+    if literal_quotes:
+        return read_lines(path, encoding), True
+    try:
+        deque(join_quoted_lines(), maxlen=0)
+    except csv.Error:  # Its quotation marks enclose no fields. In any file but a TSV, the reader will say where.
+        return read_lines(path, encoding), True if separator == "\t" and literal_quotes is None else literal_quotes
+    return join_quoted_lines(), literal_quotes
 
 
 def _split_leniently(lines: Iterable[str], separator: str) -> list[list[str]]:
@@ -154,7 +184,7 @@ def _parse(path: Path, encoding: str, separator: str, literal_quotes: bool) -> l
     csv.field_size_limit(MAX_FILE_BYTES)
     lines = _strip_after_closing_quotes(read_lines(path, encoding))
     quote = None if literal_quotes else '"'
-    reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, **_STRICT)
     rows = []
     line_number = 1
     try:

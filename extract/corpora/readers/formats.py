@@ -36,6 +36,8 @@ from probestore.extract.corpora.readers.file_names import CONLL_EXTENSIONS, TABL
 from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import get_extension
 
+_MAX_WORDS_OF_LONE_SENTENCE = 100
+
 
 def read_file(path: Path, request: ReadRequest) -> ParsedText:
     """Read one corpus file, in whichever format it is."""
@@ -50,6 +52,9 @@ def read_file(path: Path, request: ReadRequest) -> ParsedText:
     settings = request.settings
     first_lines = conll_lines.read_first_lines(path, settings.encoding)
     other_formats.refuse_by_content(path, first_lines, settings.columns)
+    if request.is_new_text and _holds_bare_words(path, first_lines, request):
+        parsed = conll.read_conll(path, replace(request, settings=settings.model_copy(update={"columns": ["word"]})))
+        return replace(parsed, layout="a word on each line, and an empty line after each sentence")
     guessed_names = [] if settings.columns or settings.text_column else _guess_target_columns(path, first_lines)
     if guessed_names:
         parsed = _read_table(path, replace(request, settings=settings.model_copy(update={"columns": guessed_names})))
@@ -59,6 +64,18 @@ def read_file(path: Path, request: ReadRequest) -> ParsedText:
     if extension in TABLE_EXTENSIONS:
         return _read_table(path, request)
     return _read_text_file(path, first_lines, request)
+
+
+def _holds_bare_words(path: Path, first_lines: Sequence[str], request: ReadRequest) -> bool:
+    """Return whether words are wanted, and a file has one on each line with no label and no header."""
+    rows = conll_lines.split_word_lines(first_lines)
+    if request.unit != "word" or request.settings.columns or get_extension(path) in TABLE_EXTENSIONS:
+        return False
+    if not rows or _has_table_header(first_lines, request.settings, looks_like_conll=False):
+        return False
+    # Many words with no end of a sentence among them are a list, in which each stands alone.
+    has_sentences = len(rows) <= _MAX_WORDS_OF_LONE_SENTENCE or any(map(conll_lines.is_sentence_break, first_lines))
+    return has_sentences and all(len(row) == 1 for row in rows)
 
 
 def _guess_target_columns(path: Path, first_lines: Sequence[str]) -> list[str]:
@@ -94,7 +111,7 @@ def _read_text_file(path: Path, first_lines: Sequence[str], request: ReadRequest
     looks_like_conll = conll_lines.looks_like_conll(first_lines)
     if _has_table_header(first_lines, settings, looks_like_conll):
         return _read_table(path, request)
-    if looks_like_conll or request.unit == "word":
+    if looks_like_conll or (request.unit == "word" and not request.is_new_text):
         return conll.read_conll(path, request)
     if extension == ".tsv":
         return _read_table(path, request)

@@ -4,35 +4,88 @@ The libraries for Parquet are imported only when such a file is read.
 """
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.spellings import header_key
 from probestore.extract.corpora.columns import Columns, read_dataset_columns, to_cell_text
-from probestore.extract.corpora.text_files import build_line_error, open_bytes, read_lines
+from probestore.extract.corpora.text_files import build_line_error, format_excerpt, open_bytes, open_text, read_lines
 
 _LINES_TO_SNIFF = 5
+_ROWS_AT_ONCE = 1024
+_CHARACTERS_AT_ONCE = 2**20
+_MAX_ITEM_CHARACTERS = 2**24
+_BETWEEN_ITEMS = re.compile(r"\s*,?\s*")
 
 
 def read_parquet(path: Path) -> Columns:
     """Return a Parquet file's columns. If the `datasets` library wrote it, class numbers are replaced by names."""
+    with _open_parquet(path) as file:
+        return _read_arrow_columns(file.read())
+
+
+def stream_parquet(path: Path) -> Iterator[str]:
+    """Yield a Parquet file's rows as JSON Lines, holding few of them at a time."""
+    import pyarrow as pa
+
+    with _open_parquet(path) as file:
+        for batch in file.iter_batches(_ROWS_AT_ONCE):
+            columns = _read_arrow_columns(pa.Table.from_batches([batch], file.schema_arrow))
+            for cells in zip(*columns.values(), strict=True):
+                yield json.dumps(dict(zip(columns, cells, strict=True)), ensure_ascii=False) + "\n"
+
+
+@contextmanager
+def _open_parquet(path: Path) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     with open_bytes(path) as file:
-        data = pa.BufferReader(file.read())
-    try:
-        table = pq.read_table(data)
-        if b"huggingface" in (table.schema.metadata or {}):
-            from datasets import Dataset
+        try:
+            yield pq.ParquetFile(file, buffer_size=_CHARACTERS_AT_ONCE, pre_buffer=False)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise ProbestoreError(
+                f"{path} is not a readable Parquet file ({summarise_error(error)}). Export it again."
+            ) from None
 
-            return read_dataset_columns(Dataset(table))
-        return {name: to_cell_text(values) for name, values in table.to_pydict().items()}
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise ProbestoreError(
-            f"{path} is not a readable Parquet file ({summarise_error(error)}). Export it again."
-        ) from None
+
+def _read_arrow_columns(table: Any) -> Columns:
+    if b"huggingface" in (table.schema.metadata or {}):
+        from datasets import Dataset
+
+        return read_dataset_columns(Dataset(table))
+    return {name: to_cell_text(values) for name, values in table.to_pydict().items()}
+
+
+def stream_json(path: Path, encoding: str) -> Iterator[str]:
+    """Yield the objects of a JSON array, or of JSON Lines, one to a line, holding few of them at a time."""
+    with open_text(path, encoding) as file:
+        text = file.read(_CHARACTERS_AT_ONCE).lstrip("\ufeff \t\r\n")
+        if not text.startswith("["):
+            yield from read_lines(path, encoding)
+            return
+        decoder = json.JSONDecoder()
+        position = 1
+        while True:
+            gap = _BETWEEN_ITEMS.match(text, position)
+            position = gap.end() if gap else position
+            if text.startswith("]", position):
+                return
+            try:
+                item, position = decoder.raw_decode(text, position)
+            except (json.JSONDecodeError, RecursionError) as error:  # The item may go on in the text that follows.
+                more = file.read(_CHARACTERS_AT_ONCE)
+                if not more or len(text) - position > _MAX_ITEM_CHARACTERS:
+                    start = format_excerpt(text[position:], 40)
+                    raise ProbestoreError(f"{path}: the item that starts {start!r} is not JSON.") from error
+                text = text[position:] + more
+                position = 0
+            else:
+                yield json.dumps(item, ensure_ascii=False) + "\n"
 
 
 def read_json(path: Path, encoding: str) -> Columns:
