@@ -8,7 +8,6 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -29,7 +28,7 @@ from probestore.store.repository import Repository
 if TYPE_CHECKING:
     from probestore.core.resources.models import Model
 
-_ROW_NUMBER = "probestore row"  # A column that keeps a DataFrame's empty rows from being skipped.
+_ROW_NUMBER = "(row number)"  # A column that keeps a DataFrame's empty rows from being skipped.
 
 
 @document_settings
@@ -172,8 +171,7 @@ class _Job:
             data = data.assign(**{_ROW_NUMBER: range(len(data))})
         # A study file describes the corpus that was probed, so only the call's own settings say how to read this text.
         self._reading = load_study(Study(), {**settings, "data": data}).chosen_corpora()[0]
-        parts = self._new_text.read_strings(texts) if data is None else self._new_text.read(self._reading)
-        self._parts = chain([next(parts)], parts)
+        self._parts = self._new_text.read_strings(texts) if data is None else self._new_text.read(self._reading)
 
     def label(self, sentences_to_skip: int = 0, columns: list[str] | None = None) -> Iterator[tuple[pd.DataFrame, int]]:
         """Yield the labelled examples a batch at a time, each with the number of sentences that are then done.

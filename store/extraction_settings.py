@@ -30,6 +30,7 @@ from probestore.store.vectors.groups import Group
 from probestore.store.versions import Versions
 
 _FILE_NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
+_REMOTE_CODE = re.compile(r"trust.?remote.?code", re.IGNORECASE)
 _HEADING = "# The settings that made some of this store's vectors. `probestore extract --study` takes this file.\n"
 
 
@@ -147,7 +148,8 @@ def explain_how_to_recompute(root: Path, group: Group) -> str:
         return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     versions = Versions.read(root)
     name = find_current_file(root, versions, group)
-    if name:
+    # We never record that setting, so a stranger has. Advice to run their file would run their code.
+    if name and not _REMOTE_CODE.search(tomli_w.dumps(_read(root, name))):
         return _explain_from_study_file(root, versions, group, name)
     return _explain_from_provenance(root, group)
 

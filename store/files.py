@@ -17,7 +17,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
@@ -65,8 +65,8 @@ def is_published(path: Path) -> bool:
 
 def fetch_ahead(paths: Sequence[Path]) -> None:
     """Say that some files of one store are about to be read. At an address, they then take far fewer requests."""
-    published: list[PublishedPath] = [path for path in paths if isinstance(path, PublishedPath)]
-    if published:
+    if paths and is_published(paths[0]):
+        published = cast(Sequence[PublishedPath], paths)
         published[0].publication.fetch_ahead(path.inner for path in published)
 
 

@@ -65,6 +65,7 @@ class NewText:
         self._group = groups[0]
         self._unit = task.unit.stored
         self._context_columns = self._group.items.list_context_columns(repository.path)
+        self._was_plain_text = False
         self.paths: list[Path] = []  # The files that `read` has found.
 
     @property
@@ -75,7 +76,7 @@ class NewText:
     # Reading.
 
     def read_strings(self, texts: Any) -> Iterator[TextPart]:
-        """Yield texts from Python: strings, lists of words or, for a task on pairs, two strings each."""
+        """Return texts from Python as one part. They are strings, lists of words or, for pairs, two strings each."""
         unit, table = read_texts(texts)
         if unit == "sentence":
             parsed = build_parsed_text({"text": table["text"].tolist()})
@@ -83,10 +84,34 @@ class NewText:
             parsed = build_parsed_text({"text": table["text"][::2].tolist(), SECOND_TEXT: table["text"][1::2].tolist()})
         else:
             parsed = build_parsed_text({}, table.to_dict("list"))
-        yield self._make_part(Piece("The input", "", "", None, parsed), share=1)
+        return iter([self._make_part(Piece("The input", "", "", None, parsed), share=1)])
 
     def read(self, settings: CorpusSettings) -> Iterator[TextPart]:
-        """Yield the parts of the data that `settings` name, in order."""
+        """Return the parts of the data that `settings` name, in order. The first is read at once.
+
+        If the user names no columns, the data may have those of the probe's own corpus.
+        """
+        recorded = {}
+        if not settings.text_column and not settings.columns:
+            recorded = self._repository.read_extraction_settings(self._group)
+
+        def start(name: str = "") -> Iterator[TextPart]:
+            parts = self._read_parts(settings.model_copy(update={name: recorded[name]} if name else {}))
+            return chain([next(parts)], parts)
+
+        if recorded.get("text_column"):
+            with suppress(ProbestoreError):
+                return start("text_column")
+        try:
+            return start()
+        except ProbestoreError:
+            # Declared columns come last, and not for plain text, whose first words they would take for labels.
+            if recorded.get("columns") and not self._was_plain_text:
+                with suppress(ProbestoreError):
+                    return start("columns")
+            raise
+
+    def _read_parts(self, settings: CorpusSettings) -> Iterator[TextPart]:
         needed_labels = [self._task.column] if self._task.unit.reads_entity_tags else []
         request = ReadRequest(settings, self._unit, label_columns=frozenset(needed_labels), is_new_text=True)
         pieces = self._find_pieces(request)
@@ -97,11 +122,12 @@ class NewText:
                 part = _choose_rows(replace(piece, parsed=parsed), settings)
                 if part.parsed.sentences.empty:
                     continue
+                has_text = True
+                self._was_plain_text = parsed.is_plain_text
+                text_part = self._make_part(part, share / len(pieces))
                 if number == 0:
                     check_is_language(part, runs_words=self._unit == "word")
                     say(f"{piece.origin}: {'; '.join([parsed.layout, *parsed.notes])}.")
-                has_text = True
-                text_part = self._make_part(part, share / len(pieces))
                 if len(pieces) > 1:
                     text_part.shown["file"] = piece.origin
                 yield text_part
@@ -136,32 +162,8 @@ class NewText:
             yield piece.parsed, 1
             return
         for path in piece.paths:
-            for parsed, share in self._read_file(path, request):
+            for parsed, share in read_in_parts(path, request):
                 yield parsed, share / len(piece.paths)
-
-    def _read_file(self, path: Path, request: ReadRequest) -> Iterator[tuple[ParsedText, float]]:
-        """Read a file as the user says. If they say nothing, its columns may be those of the probe's own corpus."""
-        settings = request.settings
-        recorded = {}
-        if not settings.text_column and not settings.columns:
-            recorded = self._repository.read_extraction_settings(self._group)
-
-        def start(name: str = "") -> Iterator[tuple[ParsedText, float]]:
-            changed = settings.model_copy(update={name: recorded[name]} if name else {})
-            parts = read_in_parts(path, replace(request, settings=changed))
-            return chain([next(parts)], parts)
-
-        if recorded.get("text_column"):
-            with suppress(ProbestoreError):
-                return start("text_column")
-        try:
-            return start()
-        except ProbestoreError:
-            # This comes last, since declared columns would take the first words of a plain sentence for labels.
-            if recorded.get("columns"):
-                with suppress(ProbestoreError):
-                    return start("columns")
-            raise
 
     # Shaping what was read.
 

@@ -25,6 +25,7 @@ from probestore.store.published.packing import Packer, choose_pack_bytes
 from probestore.store.published.publication import Publication, decode_bundle
 from probestore.store.published.transport import Transport, connect
 from probestore.store.results import result_folders
+from probestore.store.results.result import SCORES
 from probestore.store.vectors import groups, shards, writer
 from probestore.store.vectors.groups import METADATA, Group
 
@@ -94,8 +95,11 @@ def _is_shard(path: str) -> bool:
 
 
 def _is_large(root: Path, path: str) -> bool:
-    """Return whether a file stays out of the index. A table of text always does, since few queries read it."""
-    if not path.endswith(".parquet"):
+    """Return whether a file stays out of the index.
+
+    A table of text always does, since few queries read it. A table of scores never does, since one query reads all.
+    """
+    if not path.endswith(".parquet") or path.endswith(f"/{SCORES}.parquet"):
         return False
     return path.startswith("items/") or files.size_of(root / path) > _MAX_SMALL_TABLE_BYTES
 

@@ -60,6 +60,11 @@ class Transport:
         except Exception as error:
             raise self._explain(error) from None
 
+    @property
+    def _is_object_store(self) -> bool:
+        """Whether the back end has no real folders, and shows a file only once it is whole."""
+        return self._file_system.async_impl or self.address.startswith("hf:")
+
     def _locate(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"
 
@@ -130,7 +135,7 @@ class Transport:
         prefix = self._locate("")
         with suppress(FileNotFoundError):
             # By default, some back ends skip a folder that they fail to list.
-            options = {} if self._file_system.async_impl else {"on_error": "raise"}
+            options = {} if self._is_object_store else {"on_error": "raise"}
             found = self._attempt(lambda: self._file_system.find(self._locate(folder), detail=True, **options))
             return {path.removeprefix(prefix): details["size"] for path, details in found.items()}
         return {}
@@ -157,7 +162,7 @@ class Transport:
 
     def _put(self, path: Path, target: str) -> None:
         file_system = self._file_system
-        if file_system.async_impl or self.address.startswith("hf:"):  # These show a file only once it is whole.
+        if self._is_object_store:
             file_system.put_file(str(path), target)
             return
         folder = target.rpartition("/")[0]

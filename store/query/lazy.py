@@ -19,9 +19,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from probestore.common.label_sets import are_label_sets, parse_label_set
+from probestore.store import files
 from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.vectors.arrays import empty_mask, pruned_error, read_block
-from probestore.store.vectors.groups import Group
+from probestore.store.vectors.groups import CHUNK_ROWS, Group
 
 
 class _Piece(NamedTuple):
@@ -56,9 +57,10 @@ def labelled_rows(root: Path, group: Group, labels: Mapping[str, Sequence[Any]])
     return table
 
 
-def _split_by_block(group: Group, table: pd.DataFrame) -> list[tuple[int, pd.DataFrame]]:
-    """Return (block, rows) for each block that has any of a table's rows."""
-    return [(int(block), rows) for block, rows in table.groupby(table.index // group.block_rows)]
+def _split_by_block(group: Group, table: pd.DataFrame, piece_rows: int) -> list[tuple[int, pd.DataFrame]]:
+    """Divide a table's rows at each block, and at each multiple of `piece_rows`. Return (block, rows) for each."""
+    pieces = table.groupby([table.index // group.block_rows, table.index // piece_rows])
+    return [(int(block), rows) for (block, _), rows in pieces]
 
 
 def _read_rows(root: Path, group: Group, layer: int, block: int, rows: pd.DataFrame) -> NDArray[np.float32]:
@@ -69,7 +71,9 @@ def _read_rows(root: Path, group: Group, layer: int, block: int, rows: pd.DataFr
 
 def data_array(root: Path, group: Group, layers: Sequence[int], table: pd.DataFrame) -> xr.DataArray:
     """Return a lazy array of shape (layer, row, dim), for the rows of a table that `labelled_rows` gave."""
-    blocks = _split_by_block(group, table)
+    # Dask reads the whole of any piece that a slice touches. At an address, a piece is therefore one chunk.
+    piece_rows = min(CHUNK_ROWS, group.block_rows) if files.is_published(root) else group.block_rows
+    blocks = _split_by_block(group, table, piece_rows)
 
     def read_chunk(block_id: tuple[int, ...]) -> NDArray[np.float32]:
         # Dask passes the chunk's position along each dimension to a parameter of this name.
@@ -102,7 +106,7 @@ def data_frame(root: Path, layer: int, tables: Sequence[tuple[Group, pd.DataFram
         empty_tables.append(table[leading_columns + other_columns].iloc[:0])
         # Each group's index is shifted by whole blocks, so it is unique and still tells a row's place in its block.
         offset = math.ceil(offset / group.block_rows) * group.block_rows
-        for block, rows in _split_by_block(group, table):
+        for block, rows in _split_by_block(group, table, group.block_rows):
             pieces.append(_Piece(group, block, rows.set_axis(rows.index + offset)))
         offset += group.rows
     first_group, _ = tables[0]

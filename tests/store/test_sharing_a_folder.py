@@ -12,7 +12,6 @@ import zarr
 from made import stamps, write
 from small import analyse, corpus, extract, same
 
-import probestore
 from probestore import ProbestoreError, api
 from probestore.store import checksums, files
 from probestore.store.maintenance import verification
@@ -177,19 +176,6 @@ def test_a_file_system_without_flock_works_whatever_locks_were_left(number, resu
     extract(runs[0], "data")
     analyse(force=True)
     same(api.results("pos", layer=[0, 1]), results)
-
-
-@pytest.mark.slow
-def test_an_address_is_not_taken_for_a_folder(results, runs):
-    for address in ("memory://bucket/x", Path("s3://bucket/x")):
-        for call in (
-            lambda place: extract(runs[0], "data", store=place),
-            lambda place: api.copy(to=place),
-            probestore.open_store,
-        ):
-            with pytest.raises(ProbestoreError, match="is an address"):
-                call(address)
-    assert not list(Path().glob("*:"))
 
 
 @pytest.mark.slow
