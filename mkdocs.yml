@@ -52,7 +52,9 @@ nav:
       - llms.md
       - training.md
       - queries.md
+      - predicting.md
       - keeping-work.md
+      - sharing.md
       - large-models.md
       - clusters.md
       - own-analysis.md

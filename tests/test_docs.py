@@ -53,6 +53,15 @@ def test_the_calls_for_notebooks_run(tiny, monkeypatch):
 
 
 @pytest.mark.slow
+def test_the_calls_that_label_text_run(tiny):
+    api.extract(model=tiny(), task="pos", language="swa", layers=[1])
+    api.analyse(seeds=1, **QUICK)
+    found = {}
+    exec("".join(blocks(REPOSITORY / "docs/predicting.md", "python")).replace('"xlm-r"', '"bert"'), found)
+    assert len(found["tagged"]) == 8 and Path("pos.pickle").stat().st_size
+
+
+@pytest.mark.slow
 def test_the_tutorials_figures_are_drawn():
     for model, noise in {"first": 1, "last": 0.5}.items():
         plant_layers(Path("features"), [2, noise], model)

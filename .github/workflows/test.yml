@@ -32,4 +32,8 @@ jobs:
         run: |
           python -m venv .venv
           pipx run uv pip install --python .venv --constraint constraints.txt --torch-backend cpu torch
+      - name: Install an S3 server
+        run: |
+          conda create --yes --quiet --prefix "$RUNNER_TEMP/minio" --override-channels --channel conda-forge minio-server
+          echo "$RUNNER_TEMP/minio/bin" >> "$GITHUB_PATH"
       - run: make test
