@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.models import Model
@@ -24,6 +23,8 @@ from probestore.extract.models.encoder import Encoder, VectorRequest
 from probestore.extract.prediction.new_text import TextPart
 from probestore.store.records import AS_WRITTEN, CONTEXT_COLUMNS, Group, Tokens, word_types
 from probestore.store.repository import Repository
+
+_SHARE = "(share)"  # A column with how much of the whole input each row is, for the progress bar.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class ExampleVectors:
         self._extractors = Planner(repository, study, splits=[], temporary=False).extractors(model)
         self._encoder: Encoder | None = None
         self._tokens = Tokens()
+        # The queue: rows that are read but not yet yielded, their other columns, and the vectors of the first few.
+        self._rows = pd.DataFrame()
+        self._shown = pd.DataFrame()
+        self._vectors = np.empty((0, group.dim), np.float32)
         weights = self._extractors.model.weights
         if weights and weights != group.weights:
             difference = weights.kind.describe_difference(weights, repository.weights_of(model.name)[:1])
@@ -58,50 +63,68 @@ class ExampleVectors:
             )
 
     def compute(self, parts: Iterator[TextPart], sentences_to_skip: int = 0) -> Iterator[Batch]:
-        """Yield the examples of the whole input in order, from the sentence after `sentences_to_skip`."""
+        """Yield the examples of the whole input in order, from the sentence after `sentences_to_skip`.
+
+        Blocks run on across the parts, so that they are those which `extract` would run, and round alike.
+        """
+        block_rows = self._extractors.model.block_rows(self._group.table_unit)
         sentences_before = 0
         for part in parts:
             rows = part.rows.assign(sentence=part.rows["sentence"] + sentences_before)
             sentences_before = int(rows["sentence"].iloc[-1]) + 1
-            first_row = int(np.searchsorted(rows["sentence"], sentences_to_skip))
-            if first_row == len(rows):
-                continue
-            remaining = rows.iloc[first_row:].reset_index(drop=True)
-            shown = part.shown.iloc[first_row:].reset_index(drop=True)
-            for span, vectors, is_empty in self._run_whole_sentences(remaining):
-                examples, features = self._make_examples(remaining.iloc[span], shown.iloc[span], vectors, is_empty)
-                sentences_done = int(remaining["sentence"].iloc[span.stop - 1]) + 1
-                yield Batch(examples, features, sentences_done, part.share * len(vectors) / len(rows))
+            is_new = rows["sentence"] >= sentences_to_skip
+            if list(rows) != list(self._rows):  # Another file may have other columns.
+                yield from self._run_blocks(block_rows, least_rows=1)
+            if is_new.any():
+                self._queue(rows[is_new], part.shown[is_new].assign(**{_SHARE: part.share / len(rows)}))
+                yield from self._run_blocks(block_rows, least_rows=block_rows)
+        yield from self._run_blocks(block_rows, least_rows=1)
 
-    def _run_whole_sentences(self, rows: pd.DataFrame) -> Iterator[tuple[slice, Features, NDArray[np.bool_]]]:
-        """Yield some rows at a time, with their vectors and whether each gave no token.
+    def _queue(self, rows: pd.DataFrame, shown: pd.DataFrame) -> None:
+        if len(self._rows):
+            rows = pd.concat([self._rows, rows])
+            shown = pd.concat([self._shown, shown]).fillna("")
+        self._rows = rows.reset_index(drop=True)
+        self._shown = shown.reset_index(drop=True)
 
-        The blocks are those that `extract` would run. A sentence that straddles two of them waits for the second.
+    def _run_blocks(self, block_rows: int, least_rows: int) -> Iterator[Batch]:
+        """Run the queued rows a block at a time, for as long as there are `least_rows`, and yield whole sentences.
+
+        A sentence that straddles two blocks stays in the queue, with the vectors that it has so far.
         """
-        unit = self._group.table_unit
-        if self._group.provenance.normalised:
-            text_columns = [name for name in ("text", AS_WRITTEN, *CONTEXT_COLUMNS) if name in rows]
-            rows = rows.assign(**{name: word_types(rows, name) for name in text_columns})
-        encoder = self._prepare_encoder(rows)
-        sentences = rows["sentence"].to_numpy()
-        vectors = np.empty((0, self._group.dim), np.float32)
-        is_empty = np.empty(0, bool)
+        if len(self._rows) - len(self._vectors) < least_rows:
+            return
+        model_input = self._normalise(self._rows)
+        encoder = self._prepare_encoder(model_input)
+        sentences = self._rows["sentence"].to_numpy()
         start = 0
-        for block in blocks.row_slices(len(rows), self._extractors.model.block_rows(unit)):
-            prepared = encoder.prepare(blocks.make_block(rows, unit, block))
-            (output,) = samples.run_blocks(
-                encoder, [prepared], [block.stop - block.start], self._request, lambda _: None
-            )
-            values = output.values[0]  # There is one pooling, and one layer.
-            round_like_stored(values, self._group.dtype == "float16", self._group.model)
-            vectors = np.concatenate([vectors, values[0]])
-            is_empty = np.concatenate([is_empty, ~output.has_token])
-            stop = len(rows) if block.stop == len(rows) else int(np.searchsorted(sentences, sentences[block.stop]))
+        while len(sentences) - start - len(self._vectors) >= least_rows:
+            first_row = start + len(self._vectors)
+            block = slice(first_row, min(first_row + block_rows, len(sentences)))
+            vectors = np.concatenate([self._vectors, self._run_block(encoder, model_input, block)])
+            is_last = block.stop == len(sentences)
+            stop = block.stop if is_last else int(np.searchsorted(sentences, sentences[block.stop]))
+            self._vectors = vectors[stop - start :]
             if stop > start:
-                yield slice(start, stop), vectors[: stop - start], is_empty[: stop - start]
-                vectors = vectors[stop - start :]
-                is_empty = is_empty[stop - start :]
-                start = stop
+                yield self._make_batch(self._rows[start:stop], self._shown[start:stop], vectors[: stop - start])
+            start = stop
+        self._rows = self._rows[start:]
+        self._shown = self._shown[start:]
+
+    def _normalise(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows with their text in Unicode NFC, if the stored text was."""
+        if not self._group.provenance.normalised:
+            return rows
+        text_columns = [name for name in ("text", AS_WRITTEN, *CONTEXT_COLUMNS) if name in rows]
+        return rows.assign(**{name: word_types(rows, name) for name in text_columns})
+
+    def _run_block(self, encoder: Encoder, rows: pd.DataFrame, block: slice) -> Features:
+        """Return the vectors of one block, with zeros for a row that gave no token."""
+        prepared = encoder.prepare(blocks.make_block(rows, self._group.table_unit, block))
+        (output,) = samples.run_blocks(encoder, [prepared], [block.stop - block.start], self._request, lambda _: None)
+        (values,) = output.values  # There is one pooling, and one layer.
+        round_like_stored(values, self._group.dtype == "float16", self._group.model)
+        return values[0]
 
     def _prepare_encoder(self, rows: pd.DataFrame) -> Encoder:
         """Load the model as far as the probe's layer, if that has not been done, and get it ready for some rows."""
@@ -126,17 +149,19 @@ class ExampleVectors:
             stored if stored in hardware.list_narrow_precisions(hardware.choose_device(self._study.device)) else "fp32"
         )
 
-    def _make_examples(
-        self, rows: pd.DataFrame, shown: pd.DataFrame, vectors: Features, is_empty: NDArray[np.bool_]
-    ) -> tuple[pd.DataFrame, Features]:
-        """Return the examples that some whole sentences hold, and a vector for each."""
+    def _make_batch(self, rows: pd.DataFrame, shown: pd.DataFrame, vectors: Features) -> Batch:
+        """Return the examples that some whole sentences hold, with a vector for each."""
         unit = self._task.unit
         rows = rows.reset_index(drop=True)
+        is_empty = ~vectors.any(axis=1)
         # A unit makes an example of each row that has a label, or of each span that its labels mark.
         labels = rows[self._task.column] if unit.reads_entity_tags else pd.Series("?", rows.index)
         examples = unit.examples(rows, labels, is_empty)
         usable = examples[~examples["empty"]]
         features = np.zeros((len(examples), unit.width * vectors.shape[1]), np.float32)
         features[usable.index] = unit.features(usable, vectors.__getitem__, np.flatnonzero(is_empty).tolist())
+
+        other_columns = shown.drop(columns=_SHARE).iloc[examples["row"]].reset_index(drop=True)
         described = examples.filter(["sentence", "text", *CONTEXT_COLUMNS, *unit.shown])
-        return described.join(shown.iloc[examples["row"]].reset_index(drop=True), rsuffix="_input"), features
+        sentences_done = int(rows["sentence"].iloc[-1]) + 1
+        return Batch(described.join(other_columns, rsuffix="_input"), features, sentences_done, shown[_SHARE].sum())
