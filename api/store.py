@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError, UnknownNameError
-from probestore.common.spellings import require_local_folder, singular_or_plural
+from probestore.common.spellings import singular_or_plural
 from probestore.core.resources.models import hub_id
 from probestore.core.resources.names import resolve_name
 from probestore.core.resources.stored_models import expand_series_or_glob, find_model_from_folder, find_models_to_delete
 from probestore.core.settings import comma_lists, registry
 from probestore.declarations.declaration import Declaration
 from probestore.store.query import Reader
-from probestore.store.repository import Lookup, Repository, open_address
+from probestore.store.repository import Lookup, Repository, locate_store
 
 
 def open_repository(path: str | Path, required: bool = True) -> Repository:
     """Open a store in a folder or at an address. Unless it is `required`, its folder may be new or empty."""
-    repository = Repository(open_address(path) or require_local_folder(path), _LooseLookup())
+    repository = Repository(locate_store(path), _LooseLookup())
     if not repository.exists() and required:
         raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
     return repository

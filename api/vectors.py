@@ -7,10 +7,10 @@ import pandas as pd
 
 from probestore.api.calls import StudySource, document_settings, open_for_writing, running
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import parse_layers, require_local_folder, singular_or_plural
+from probestore.common.spellings import parse_layers, singular_or_plural
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Layers, Location
-from probestore.store.repository import Repository, open_address
+from probestore.store.repository import Repository, locate_store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -111,4 +111,4 @@ def embed(
     from probestore.extract import embedding
 
     with running("embed", study, settings, quiet) as loaded_study:
-        return embedding.embed(loaded_study, Repository(open_address(store) or require_local_folder(store)), texts)
+        return embedding.embed(loaded_study, Repository(locate_store(store)), texts)

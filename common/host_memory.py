@@ -1,9 +1,11 @@
-"""Find how much main memory this process may use.
+"""Find how much main memory this process may use, and give back what it has freed.
 
 psutil reports the whole machine's memory. A container or a batch job is often allowed less, through Linux's control
 groups (cgroups), so their limits are read too.
 """
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -82,3 +84,9 @@ def _read_cgroup(folder: Path, layout: _CgroupLayout) -> _CgroupMemory | None:
         return None
     file_cache = sum(int(statistics.get(name, 0)) for name in layout.file_cache_entries)
     return _CgroupMemory(limit, usage - file_cache)
+
+
+def release_freed_memory() -> None:
+    """Have glibc give back what is free. Batches of ever new shapes leave holes that it cannot reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -203,8 +203,9 @@ def as_address(location: str | Path) -> str:
     if not _URL.match(text) or Path(text).exists():
         return ""
     scheme, _, rest = text.partition(":/")
-    slashes = ":///" if scheme.lower() == "file" else "://"  # `Path` keeps only one.
-    return scheme.lower() + slashes + rest.strip("/")
+    if not rest.startswith("/"):  # It has been through `Path`, which keeps only one slash.
+        rest = ("//" if scheme.lower() == "file" else "/") + rest
+    return f"{scheme.lower()}:/{rest.rstrip('/')}"
 
 
 def require_local_folder(location: str | Path) -> Path:

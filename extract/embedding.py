@@ -51,8 +51,7 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {join_names(POOLINGS[unit])}.")
     repository = repository.freeze()  # From here on, it shows the store as it is now.
     model = choose_model(study, repository)
-    if repository.is_published:
-        refuse_unnamed_service(model, study.models)
+    refuse_unnamed_service(model, study.models)
     kind = kind_of(model)  # What the model can do, as a checkpoint or as a web service.
     kind.require_command("embed")
     kind.require_any_unit([unit], "Give each text as one string.")

@@ -53,8 +53,9 @@ def is_store(root: Path) -> bool:
 
 def _refuse_newer_format(root: Path) -> None:
     """Raise if the marker gives a format that this code cannot read."""
+    content = files.read_bytes(root / MARKER)
     try:
-        version = int(json.loads(files.read_bytes(root / MARKER))["format"])
+        version = int(json.loads(content)["format"])
     except (ValueError, KeyError, TypeError, RecursionError):
         return  # The marker is damaged, which `verify` reports.
     if version > FORMAT:

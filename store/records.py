@@ -39,7 +39,16 @@ from probestore.store.provenance import (
     is_hidden,
 )
 from probestore.store.results.notes import BY_SHARED_TEXT, LossNotes, Notes, SampleNotes, SurprisalNotes, TaggerNotes
-from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, SAMPLED, SCORES, Part, Result, StoredResult
+from probestore.store.results.result import (
+    ANALYSIS_SETTINGS,
+    DIMENSIONS,
+    PROBE,
+    SAMPLED,
+    SCORES,
+    Part,
+    Result,
+    StoredResult,
+)
 from probestore.store.results.slots import Slot
 from probestore.store.study_records import StudyRecord
 from probestore.store.vectors.groups import (
@@ -87,6 +96,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "StoredResult",  # A result that is on disk.
     "Part",  # One kind of an analysis's results, such as its scores.
     "SCORES",  # The name of the part for scores.
+    "PROBE",  # The table that holds a fitted probe.
     "SAMPLED",  # The name of the part for scores from a sample of train.
     "ANALYSIS_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
     "DIMENSIONS",  # The key, in a result's settings, of the names of the columns that tell results apart.

@@ -44,7 +44,7 @@ from probestore.store.items import Items
 from probestore.store.locks import lock
 from probestore.store.name_lookup import Lookup
 from probestore.store.provenance import Weights
-from probestore.store.published.opening import find_address, open_address, require_folder_to_write
+from probestore.store.published.opening import find_address, locate_store, require_folder_to_write
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.notes import Notes
 from probestore.store.results.result import SCORES, Result, StoredResult
@@ -61,8 +61,8 @@ __all__ = [
     "Repository",
     "Writer",
     "find_address",
+    "locate_store",
     "lock",
-    "open_address",
     "require_folder_to_write",
 ]
 

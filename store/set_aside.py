@@ -129,6 +129,8 @@ def find(repository: Repository) -> SetAside:
     for entry in hidden_results:
         versions[entry.result.address] = list(find_earlier_versions(entry, snapshot.versions))
     damaged = files.folders_in(root / DAMAGED, _TIMESTAMP.fullmatch)
+    # `prune` deletes all that these hold, so a stranger's link must not lead it elsewhere.
+    damaged = [folder for folder in damaged if folder.resolve() == folder]
     return SetAside(hidden_groups, hidden_results, earlier_tables, damaged, reasons, versions)
 
 

@@ -174,6 +174,21 @@ def test_words_with_no_labels_are_tagged_alike_in_every_form(folder):
     assert as_typed["text"].tolist() == expected["text"].tolist()
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Mtoto anasoma kitabu\n\nMama anapika chakula\n\nBaba analima shamba", 9),
+        ("Elon alinunua X", 3),
+        ("Send me a message, text, or call\nAsante sana, ni sawa\nKaribu\nKwaheri", 16),
+        ("Habari\nYako\n\n" + "Asante\nsana\nmama\n\n" * 10, 32),
+        ("Mtoto NOUN\nanasoma VERB\n", 2),
+        ("Mtoto NN\nanasoma VB\n\n" * 5, 10),
+    ],
+)
+def test_a_short_file_loses_no_word_by_its_shape(folder, text, words):
+    assert len(api.predict("pos", data=write(Path("short.txt"), text), probe="ridge")) == words
+
+
 def test_a_word_keeps_the_punctuation_that_the_corpus_gives_it(tiny):
     sentences = [["Dkt.", "Amina", "na", f"mtoto{number}", "."] for number in range(30)]
     api.extract(data=write(Path("swa.conll"), conll(sentences)), model=tiny(), layers=[1])
@@ -191,6 +206,9 @@ def test_python_texts_keep_their_order_and_their_empty_rows(folder):
     frame = pd.DataFrame({"text": texts}, index=[9, 7, 5, 3])
     assert_frame_equal(api.predict("topic", frame, probe="mlp"), labelled.set_axis(frame.index))
 
+    words = api.predict("pos", pd.DataFrame({"text": ["", "Mvua inanyesha"]}, index=["a", "b"]), probe="mlp")
+    assert words["sentence"].tolist() == words.index[[0, 1, 1]].tolist() == [0, 1, 1]
+
     table = pd.read_csv(folder / "longer.csv")
     pairs = [*zip(table["left"], table["right"], strict=True), ("Mvua inanyesha", "")]
     assert_stored_labels(api.predict("longer", pairs, probe="mlp")[:-1], "longer", probe="mlp")
@@ -202,6 +220,7 @@ def test_python_texts_keep_their_order_and_their_empty_rows(folder):
     [
         ("longer", {"texts": ["Habari"]}, "labels pairs of texts"),
         ("topic", {"data": pd.DataFrame({"premise": ["Ni kweli"], "hypothesis": ["Si kweli"]})}, "has pairs"),
+        ("topic", {"texts": [("Ni kweli", "Si kweli")]}, "has pairs"),
         ("case", {"texts": ["Habari za leo"]}, "text and target_index"),
         ("entity-type", {"texts": ["Amina yuko Nairobi"]}, "--task ner --format conll"),
         ("relation", {"data": SWAHILI}, "arcs of trees"),
@@ -242,7 +261,7 @@ def test_each_format_holds_the_same_labels_and_text_stays_text(folder):
 
 def write_in_every_format():
     """Return files that all hold the same 120 sentences, with quotation marks and line ends where a format allows."""
-    sentences = [text.split() for text in sample_sentences()[:120]]
+    sentences = [text.replace(",", "").split() for text in sample_sentences()[:120]]
     texts = [" ".join(words) for words in sentences]
     table = pd.DataFrame({"text": texts, "note": np.resize(['a "b"\n\nc,d', '5" disk', ""], len(texts))})
     words = pd.DataFrame(
@@ -258,6 +277,10 @@ def write_in_every_format():
         "table.json": table.to_json(orient="records"),
         "indented.json": table.to_json(orient="records", indent=1),
         "words.csv": words.to_csv(index=False),
+        "words-apart.csv": "word,pos\n" + conll(sentences).replace("\t", ",").replace("\n\n", "\n,\n"),
+        "words-marked.conll": "<s>\n" + conll(sentences).replace("\n\n", "\n</s>\n<s>\n"),
+        "words.jsonl": words.to_json(orient="records", lines=True).replace("\n", "\n\n"),
+        "lists.jsonl": "\n\n".join(json.dumps({"tokens": line}) for line in sentences),
         "words.conll": conll(sentences),
     }
     return texts, ["table.parquet", "lines.txt.gz", *(write(Path(name), text) for name, text in files.items())]
@@ -274,7 +297,7 @@ def test_a_file_that_is_read_in_parts_gives_what_it_gives_whole(folder, monkeypa
         file_parts, "read_file", lambda path, request: sizes.append(len(path.lines)) or read_file(path, request)
     )
     for path in paths:
-        monkeypatch.setattr(file_parts, "_ROWS_IN_PART", 300 if "words" in str(path) else 40)
+        monkeypatch.setattr(file_parts, "_ROWS_IN_PART", 400 if "words" in str(path) else 40)
         sizes.clear()
         assert_frame_equal(
             api.predict("length", data=path, probe="ridge")[list(expected)], expected, rtol=1e-4, obj=path
@@ -338,6 +361,10 @@ def test_a_kept_probe_follows_its_predictions(folder):
         restored = open_store(place).probe("pos", probe="mlp")
         np.testing.assert_array_equal(restored.predict_proba(vectors), probe.predict_proba(vectors))
 
+    kept.write_bytes(b"damaged")
+    assert len(api.verify()) == 1 and api.verify().empty
+    assert_stored_labels(api.predict("pos", SWAHILI, probe="mlp"), "pos", probe="mlp")
+    assert kept.exists()
     api.analyse(**analyse, force=True)
     assert not kept.exists()
 

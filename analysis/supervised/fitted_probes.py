@@ -37,7 +37,7 @@ from probestore.core.tasks.units import UNITS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FOLDS
 from probestore.store.query import accepted_values, best_results, warn_of_other_methods
-from probestore.store.records import StoredResult
+from probestore.store.records import PROBE, StoredResult
 from probestore.store.repository import Repository
 
 # A regression's predictions count as the same within this share of their standard deviation.
@@ -95,7 +95,7 @@ def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
     predictions = chosen.predictions
     task = chosen.dataset.task
     origin = {"task": task.name, "unit": task.unit.name, **predictions.slot.values}
-    if kept_probes.TABLE in predictions.tables:
+    if PROBE in predictions.tables:
         fitted, facts = kept_probes.read_probe(predictions, chosen.probe, task.metric.has_label_sets, origin)
     else:
         fitted, facts = _refit(repository.path, chosen, origin)

@@ -16,10 +16,9 @@ from probestore.analysis.methods.ridge import Ridge
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, LabelSets, Numbers, Targets
 from probestore.analysis.methods.training import Probe
-from probestore.store.records import StoredResult
+from probestore.store.records import PROBE, StoredResult
 from probestore.store.repository import Repository
 
-TABLE = "probe"  # A row for each array, with its `name`, its `shape` and its `values`.
 FittedProbe = ProbeClassifier | ProbeRegressor
 
 
@@ -42,14 +41,14 @@ def keep_probe(repository: Repository, predictions: StoredResult, fitted: Fitted
     for name, array in arrays.items():
         rows.append({"name": name, "shape": list(np.shape(array)), "values": np.ravel(array).astype(np.float32)})
     with repository.using(results=[predictions.result]):
-        predictions.add_table(repository.path, TABLE, pd.DataFrame(rows), metadata)
+        predictions.add_table(repository.path, PROBE, pd.DataFrame(rows), metadata)
 
 
 def read_probe(
     predictions: StoredResult, probe: Probe, has_label_sets: bool, origin: dict[str, Any]
 ) -> tuple[FittedProbe, dict[str, Any]]:
     """Return the probe that `keep_probe` added to a result, and the facts that were kept with it."""
-    table, metadata = predictions.read_with_metadata(TABLE)
+    table, metadata = predictions.read_with_metadata(PROBE)
     arrays = {}
     for name, shape, values in table.itertuples(index=False):
         arrays[name] = np.array(values, np.float32).reshape(list(shape))

@@ -25,6 +25,7 @@ from probestore.extract.corpora.text_files import FilePart, get_extension
 _ROWS_IN_PART = 2**15
 _CHARACTERS_IN_PART = 2**20
 _OPENINGS_IN_PART = 8  # The opening is this fraction of a part's rows.
+_MIN_OPENING_ROWS = 8
 
 
 class _Row(NamedTuple):
@@ -46,7 +47,8 @@ def read_in_parts(path: Path, request: ReadRequest) -> Iterator[tuple[ParsedText
         yield read_file(path, request), 1
         return
 
-    opening, opening_text = reader.read_whole_sentences([], waiting[: len(waiting) // _OPENINGS_IN_PART + 1])
+    opening_rows = max(len(waiting) // _OPENINGS_IN_PART, _MIN_OPENING_ROWS)
+    opening, opening_text = reader.read_whole_sentences([], waiting[:opening_rows])
     done_count = 0
     while waiting:
         before = opening if done_count else []
@@ -113,21 +115,27 @@ class _PartReader:
         return read_file(part, self._request)
 
     def read_whole_sentences(self, before: Sequence[_Row], rows: list[_Row]) -> tuple[list[_Row], ParsedText]:
-        """Parse `before` and as many of `rows` as surely end with a sentence. Return those rows, and all the text."""
-        for end in range(len(rows), len(rows) // 2, -1):
-            if not rows[end - 1].text.strip():  # An empty line ends a sentence in any format.
-                return rows[:end], self.read([*before, *rows[:end]])
-        parsed = self.read([*before, *rows])
-        words = parsed.words
-        has_word_on_each_row = words is not None and len(parsed.sentences) < len(words) <= len(before) + len(rows)
-        if words is None or not has_word_on_each_row:
-            return rows, parsed
-        # Only ids mark its sentences, so the last may go on in the next rows.
-        last_sentence = len(parsed.sentences) - 1
-        taken = rows[: -int((words["sentence"] == last_sentence).sum())]
-        if not last_sentence or not taken:
-            raise ProbestoreError(
-                f"{self._path}: no sentence ends in the {len(rows):,} lines from line {rows[0].line_number:,} on. Put "
-                "an empty line after each."
-            )
-        return taken, parsed.select(np.arange(len(parsed.sentences)) < last_sentence)
+        """Parse `before` and as many of `rows` as surely end with a sentence. Return those rows, and all the text.
+
+        Where rows are words, the last sentence may go on after them. So they are cut earlier, at a place where parsing
+        all of them shows a sentence to start.
+        """
+        after_empty_lines = [end for end in range(len(rows) // 2, len(rows) + 1) if not rows[end - 1].text.strip()]
+        end = after_empty_lines.pop() if after_empty_lines else len(rows)  # Half a tree could not be parsed.
+        whole = self.read([*before, *rows[:end]])
+        if whole.words is None:
+            return rows[:end], whole
+        starts = np.flatnonzero(np.diff(whole.words["sentence"])) + 1  # The first word of each later sentence.
+        end = after_empty_lines[-1] if after_empty_lines else end - 1
+        while end > 0 and len(starts):
+            parsed = self.read([*before, *rows[:end]])
+            word_count = parsed.row_counts.get("word", 0)
+            if word_count in starts:
+                return rows[:end], parsed
+            if word_count < starts[0]:
+                break
+            end -= word_count - starts[starts < word_count][-1]
+        raise ProbestoreError(
+            f"{self._path}: no sentence ends in the {len(rows):,} lines from line {rows[0].line_number:,} on. Put an "
+            "empty line after each."
+        )

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from probestore.common.host_memory import release_freed_memory
 from probestore.core.tasks.scored_text import BITS_PER_HIDDEN_BYTE, CAUSAL
 from probestore.extract.likelihood.hidden_text import find_hidden_text
 from probestore.extract.likelihood.inputs import Input, Inputs
 from probestore.extract.likelihood.tokenised import TokenisedTexts
 from probestore.extract.models.encoder import Advance, Block, StartOver
-from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.tokenizers.alignment import Indices
@@ -40,7 +40,7 @@ def measure_bits(
                 for tokens, states in _run_layers(model, remaining):
                     bits[tokens] = model.compute_losses(states, ids[tokens]) / math.log(2)
                     advance(size * len(tokens) / inputs.prediction_count)
-    cpu_kernels.release_freed_memory()
+    release_freed_memory()
     return bits[inputs.source_of_token]
 
 

@@ -67,7 +67,8 @@ def _argument_for_stored_model(name: str, repository: Repository) -> str:
     folder = repository.folder_of(weights.folder)
     if folder:
         return f"{name}={folder}"
-    if weights.folder or weights.source.startswith((".", "~", "/")):
+    names_a_folder = is_path(weights.source or name) and (weights.source or repository.is_published)
+    if weights.folder or names_a_folder:
         raise ProbestoreError(f"The store does not know where {name} is on this machine. Pass --model {name}=PATH")
     return name if weights.source in ("", name) else f"{name}={weights.source}"
 

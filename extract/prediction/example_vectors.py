@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError
+from probestore.common.host_memory import release_freed_memory
 from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
@@ -124,6 +125,7 @@ class ExampleVectors:
         (output,) = samples.run_blocks(encoder, [prepared], [block.stop - block.start], self._request, lambda _: None)
         (values,) = output.values  # There is one pooling, and one layer.
         round_like_stored(values, self._group.dtype == "float16", self._group.model)
+        release_freed_memory()
         return values[0]
 
     def _prepare_encoder(self, rows: pd.DataFrame) -> Encoder:
@@ -153,7 +155,7 @@ class ExampleVectors:
         """Return the examples that some whole sentences hold, with a vector for each."""
         unit = self._task.unit
         rows = rows.reset_index(drop=True)
-        is_empty = ~vectors.any(axis=1)
+        is_empty = np.count_nonzero(vectors, axis=1) == 0
         # A unit makes an example of each row that has a label, or of each span that its labels mark.
         labels = rows[self._task.column] if unit.reads_entity_tags else pd.Series("?", rows.index)
         examples = unit.examples(rows, labels, is_empty)

@@ -1,11 +1,10 @@
 """Read the text that `predict` is to label, a part at a time, as the kind of table that the probe was trained on.
 
-The text may be anything that `--data` takes, with labels or without, or strings from Python. No row is dropped, moved
+The text may be anything that `--data` takes, with labels or without, or strings from Python. No text is dropped, moved
 or given a split. A *group* is the stored vectors of one split, whose table shows what kind of text the probe expects.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -15,13 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names, suppress_unless_unreadable
 from probestore.common.messages import say, warn_once
+from probestore.common.spellings import find_column
 from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.names import SPLIT_VALUES
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.tasks.grammar import HEAD, tree_faults
 from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.units import WORD
+from probestore.extract.corpora.detection import headers
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
 from probestore.extract.corpora.file_parts import read_in_parts
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
@@ -34,6 +36,8 @@ from probestore.extract.embedding import read_texts
 from probestore.extract.prediction import word_splitting
 from probestore.store.records import AS_WRITTEN, CONTEXT_COLUMNS, SECOND_TEXT, TEXT_BEFORE, Group
 from probestore.store.repository import Repository
+
+_ROW_NUMBER = "(row number)"
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,19 @@ class NewText:
         self._group = groups[0]
         self._unit = task.unit.stored
         self._context_columns = self._group.items.list_context_columns(repository.path)
-        self._was_plain_text = False
         self.paths: list[Path] = []  # The files that `read` has found.
+
+    def keep_empty_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a DataFrame in which no row counts as empty, unless its rows are words and those end a sentence."""
+        is_empty = (frame.isna() | frame.astype("str").map(str.strip, na_action="ignore").eq("")).all(axis=1)
+        if not is_empty.any() or find_column(map(str, frame.columns), *headers.WORD):
+            return frame
+        return frame.assign(**{_ROW_NUMBER: range(len(frame))})
+
+    def labels_each_row_of(self, given: pd.DataFrame | pd.Series) -> bool:
+        """Return whether a table's rows are the things that get labels."""
+        has_word_rows = isinstance(given, pd.DataFrame) and find_column(map(str, given.columns), *headers.WORD)
+        return self._unit == "sentence" or self.has_target_words or bool(has_word_rows and self._task.unit == WORD)
 
     @property
     def has_target_words(self) -> bool:
@@ -80,36 +95,32 @@ class NewText:
         unit, table = read_texts(texts)
         if unit == "sentence":
             parsed = build_parsed_text({"text": table["text"].tolist()})
-        elif SECOND_TEXT in self._context_columns and (table.groupby("sentence").size() == 2).all():
+        elif self._are_pairs(table):
             parsed = build_parsed_text({"text": table["text"][::2].tolist(), SECOND_TEXT: table["text"][1::2].tolist()})
         else:
             parsed = build_parsed_text({}, table.to_dict("list"))
         return iter([self._make_part(Piece("The input", "", "", None, parsed), share=1)])
 
+    def _are_pairs(self, table: pd.DataFrame) -> bool:
+        """Return whether lists of strings, given with a row for each string, are pairs of texts rather than words."""
+        are_texts = SECOND_TEXT in self._context_columns or table["text"].str.contains(" ").mean() > 0.5
+        return are_texts and (table.groupby("sentence").size() == 2).all()
+
     def read(self, settings: CorpusSettings) -> Iterator[TextPart]:
         """Return the parts of the data that `settings` name, in order. The first is read at once.
 
-        If the user names no columns, the data may have those of the probe's own corpus.
+        If the user names no column of text, a table may have the one of the probe's own corpus.
         """
-        recorded = {}
-        if not settings.text_column and not settings.columns:
-            recorded = self._repository.read_extraction_settings(self._group)
 
-        def start(name: str = "") -> Iterator[TextPart]:
-            parts = self._read_parts(settings.model_copy(update={name: recorded[name]} if name else {}))
+        def start(chosen: CorpusSettings) -> Iterator[TextPart]:
+            parts = self._read_parts(chosen)
             return chain([next(parts)], parts)
 
-        if recorded.get("text_column"):
-            with suppress(ProbestoreError):
-                return start("text_column")
-        try:
-            return start()
-        except ProbestoreError:
-            # Declared columns come last, and not for plain text, whose first words they would take for labels.
-            if recorded.get("columns") and not self._was_plain_text:
-                with suppress(ProbestoreError):
-                    return start("columns")
-            raise
+        recorded_column = self._repository.read_extraction_settings(self._group).get("text_column")
+        if recorded_column and not settings.text_column and not settings.columns:
+            with suppress_unless_unreadable():
+                return start(settings.model_copy(update={"text_column": recorded_column}))
+        return start(settings)
 
     def _read_parts(self, settings: CorpusSettings) -> Iterator[TextPart]:
         needed_labels = [self._task.column] if self._task.unit.reads_entity_tags else []
@@ -123,11 +134,11 @@ class NewText:
                 if part.parsed.sentences.empty:
                     continue
                 has_text = True
-                self._was_plain_text = parsed.is_plain_text
                 text_part = self._make_part(part, share / len(pieces))
                 if number == 0:
                     check_is_language(part, runs_words=self._unit == "word")
-                    say(f"{piece.origin}: {'; '.join([parsed.layout, *parsed.notes])}.")
+                    counts = [f"{count:,} {what}" for what, count in parsed.tally.items() if count and share == 1]
+                    say(f"{piece.origin}: {'; '.join([parsed.layout, *parsed.notes, *counts])}.")
                 if len(pieces) > 1:
                     text_part.shown["file"] = piece.origin
                 yield text_part
@@ -259,7 +270,7 @@ def _choose_rows(piece: Piece, settings: CorpusSettings) -> Piece:
 
 def _describe_sentences(parsed: ParsedText) -> pd.DataFrame:
     """Return the input's own columns for each sentence, without those that a reader added."""
-    columns = parsed.sentences.drop(columns=["sentence", "text", SECOND_TEXT], errors="ignore")
+    columns = parsed.sentences.drop(columns=["sentence", "text", SECOND_TEXT, _ROW_NUMBER], errors="ignore")
     if parsed.words is not None:  # Documents are numbered afresh in each part.
         columns = columns.drop(columns="document", errors="ignore")
     # A reader repeats a column such as `label` under the name `topic`.

@@ -141,7 +141,10 @@ def show_damage(damage: pd.DataFrame, check_only: bool) -> None:
     for row in damage.itertuples():
         print(f"{row.path}: {row.problem}")
     if set(damage["cure"]) == {"copy"}:
-        raise ProbestoreError(f"{len(damage)} of the store's files failed. Its owner can copy it to a new address.")
+        raise ProbestoreError(
+            f"{len(damage)} of the store's files failed. Its owner can repeat the upload, which sends any lost pack "
+            "again, or else upload to a new address."
+        )
     # `cure` names the command that writes a damaged file again.
     commands = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
     repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"

@@ -37,12 +37,16 @@ def copy(part: StorePart, folder: Path) -> None:
     """Copy part of a store to the store in `folder`, which is created if need be."""
     source = part.source
     target = source.with_path(folder)
-    if not source.is_published and target.path.is_relative_to(source.path):
-        raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
+    refuse_inside(source, folder)
     marker.is_store(folder)  # Raises for a folder that holds other things.
     result_count = copy_part(part, target, str(target))
     what = "the text and settings, but no vectors," if part.layers == [] else f"{len(part.groups)} groups of vectors"
     say(f"{target} now has {what} from {source.path}, and {result_count} more results.")
+
+
+def refuse_inside(source: Repository, folder: Path) -> None:
+    if not source.is_published and folder.resolve().is_relative_to(source.path):
+        raise ProbestoreError(f"{folder} is the store itself, or inside it. Give --to another folder.")
 
 
 def copy_part(part: StorePart, target: Repository, target_name: str) -> int:

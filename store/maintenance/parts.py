@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from probestore.common.errors import UnknownNameError, join_names
-from probestore.common.messages import counted, size_in_words
-from probestore.store import set_aside
+from probestore.common.messages import counted, size_in_words, warn
+from probestore.store import files, set_aside
 from probestore.store.items import Items
+from probestore.store.provenance import is_baseline_name
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
 from probestore.store.vectors import shared_baselines
 from probestore.store.vectors.groups import Group
 
-_NO_LICENCE = "your own data, with no licence recorded"
+_NO_LICENCE = "from your own files, so its licence is not known"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class StorePart:
             if entry.slot.corpus and entry.slot.corpus not in with_tables:
                 credits.setdefault(entry.slot.corpus, []).append(entry.notes.credit)
         size = size_in_words(self.count_bytes(self.groups))
-        lines = [f"This copy holds {size} of vectors and {counted(len(self.results), 'result')}."]
+        result_size = size_in_words(sum(files.size_of(entry.folder) for entry in self.results))
+        lines = [f"This copy holds {size} of vectors, and {counted(len(self.results), 'result')} of {result_size}."]
         if credits:
             lines[0] += " Whoever can read it gets the text and labels of:"
         for corpus, corpus_credits in sorted(credits.items()):
@@ -63,20 +65,36 @@ class StorePart:
 def select_part(source: Repository, layers: Sequence[int] | None, where: dict[str, Any]) -> StorePart:
     """Return the part that meets conditions such as `model="bert"`. Raise for a layer that none of its models has."""
     source = source.freeze()
-    groups, results = _select(source, where)
-    stored_layers = set()
-    for group in groups:
-        if not group.provenance.baseline:
-            stored_layers.update(group.layers)
-    for layer in layers or []:
-        if layer not in stored_layers:
-            raise UnknownNameError.with_choices("layer", layer, sorted(stored_layers))
+    groups, results = _select(source, layers, where)
     tables = [group.items for group in groups]
     tables += sorted(source.find_test_tables(results), key=repr)
     return StorePart(source, groups, results, list(dict.fromkeys(tables)), layers)
 
 
-def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], list[StoredResult]]:
+def _drop_models_without(layers: Sequence[int], records: list[Group | StoredResult]) -> list[Group | StoredResult]:
+    """Leave out, with a warning, each model on each corpus that has none of the layers. Raise for one that none has."""
+    layers_by_place: dict[tuple[str, str], set[int]] = {}
+    for group in records:
+        if isinstance(group, Group) and not group.provenance.baseline:
+            layers_by_place.setdefault((group.model, group.corpus), set()).update(group.layers)
+    stored_layers = set().union(*layers_by_place.values())
+    for layer in layers:
+        if layer not in stored_layers:
+            raise UnknownNameError.with_choices("layer", layer, sorted(stored_layers))
+    lacking = [place for place, stored in layers_by_place.items() if stored.isdisjoint(layers)]
+    if lacking:
+        warn(f"These have no such layer, and are left out: {join_names(map(' on '.join, lacking), 6)}.")
+    kept = []
+    for record in records:
+        columns = _columns_of(record)
+        if (columns.get("model"), columns.get("corpus")) not in lacking:
+            kept.append(record)
+    return kept
+
+
+def _select(
+    source: Repository, layers: Sequence[int] | None, where: dict[str, Any]
+) -> tuple[list[Group], list[StoredResult]]:
     """Find the groups and results that meet `where`, with their baselines and the results computed from them."""
     shown_groups = source.groups()
     hidden_addresses = {entry.result.address for entry in set_aside.find(source).results}
@@ -84,6 +102,10 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
         entry for entry in result_folders.read_undamaged(source.path) if entry.result.address not in hidden_addresses
     ]
     matching = source.narrow([*shown_groups, *stored], _columns_of, where)
+    if layers:
+        matching = _drop_models_without(layers, matching)
+        # A baseline now comes only with its model.
+        matching = [record for record in matching if not is_baseline_name(_columns_of(record).get("model", ""))]
 
     selected_groups = [record for record in matching if isinstance(record, Group)]
     selected_groups += shared_baselines.find_baselines(selected_groups, shown_groups)

@@ -18,7 +18,7 @@ from pathlib import Path
 from probestore.common.errors import DamageError, ProbestoreError, join_names
 from probestore.common.messages import progress, say, size_in_words
 from probestore.store import files, items
-from probestore.store.maintenance.copying import copy_part, explaining_removals
+from probestore.store.maintenance.copying import copy_part, explaining_removals, refuse_inside
 from probestore.store.maintenance.parts import StorePart
 from probestore.store.published.bundles import HEAD, METADATA_SUFFIX, PACKS, TASK_LIST, Span, hash_content
 from probestore.store.published.packing import Packer, choose_pack_bytes
@@ -36,6 +36,8 @@ _MAX_SMALL_TABLE_BYTES = 2**14  # A result's table up to this size goes into the
 
 def upload(part: StorePart, address: str) -> None:
     """Send what the address lacks of this part, and then show it to readers in one step."""
+    if address.startswith("file://"):
+        refuse_inside(part.source, Path(address.removeprefix("file://")).expanduser())
     transport = connect(address)
     transport.prepare_for_upload()
     earlier_head = transport.read(HEAD)
@@ -147,6 +149,8 @@ def _add_layers(
         staged = groups.read_group(group.path(staging_root))
         if not layers or staged is None:
             continue
+        if staged.block_rows != group.block_rows:
+            raise ProbestoreError(f"The address has {group.describe()} in other blocks. Copy to another address.")
         planned = writer.plan_group(staged, replace(group, settings=staged.settings, temporary=False), layers)
         groups.write_group(planned.path(staging_root) / METADATA, planned)
         for layer in sorted(layers):

@@ -14,7 +14,7 @@ same time, so whatever looks faulty is checked a second time.
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +38,7 @@ from probestore.store.hashing import slug
 from probestore.store.partitions import partition_folder
 from probestore.store.repository import Repository
 from probestore.store.results import declarations, result_folders
-from probestore.store.results.result import DESCRIPTION, lock_task, read_result
+from probestore.store.results.result import DESCRIPTION, PROBE, lock_task, read_result
 from probestore.store.set_aside import DAMAGED
 from probestore.store.vectors import arrays, groups
 from probestore.store.vectors.groups import METADATA, UNFINISHED, Group
@@ -159,7 +159,7 @@ def _all_checks(repository: Repository) -> Iterator[_Check]:
             partial(_check_result, root, folder),
             _remedy_for_task(repository, task_folder_name),
             lock=partial(lock_task, root, folder),
-            files_to_move=partial(_all_files_of_result, folder),
+            files_to_move=partial(_detach_files_of_result, folder),
         )
     for path in declarations.all_paths(root):
         yield _Check(partial(_check_optional_file, path), _remedy_for_task(repository, path.parent.name))
@@ -283,8 +283,15 @@ def _check_result(root: Path, folder: Path) -> list[Path]:
     return []
 
 
-def _all_files_of_result(folder: Path, faults: list[Path]) -> list[Path]:
-    """List all of a faulty result's files. The rest of it is of no use, and would stop every query of its task."""
+def _detach_files_of_result(folder: Path, faults: list[Path]) -> list[Path]:
+    """List the files to move of a faulty result: as a rule all, since the rest would stop every query of its task.
+
+    If only its kept probe is faulty, the result gives that up and stays. Its next use fits the probe again.
+    """
     with suppress(DamageError):
-        return [folder / DESCRIPTION, *read_result(folder).paths]
+        entry = read_result(folder)
+        if faults != [entry.path(PROBE)]:
+            return [folder / DESCRIPTION, *entry.paths]
+        replace(entry, tables=[name for name in entry.tables if name != PROBE]).write_description()
+        return faults
     return result_folders.result_files(folder)

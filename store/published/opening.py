@@ -19,20 +19,21 @@ def find_address(location: str | Path) -> str:
     A folder into which a published store's packs were downloaded counts as an address too.
     """
     address = as_address(location)
+    if address or "://" in str(location):
+        refuse_credentials(address or str(location))
     if address:
-        refuse_credentials(address)
         return address
     folder = require_local_folder(location)
     return f"file://{folder.resolve().as_posix()}" if files.exists(folder / HEAD) else ""
 
 
-def open_address(location: str | Path) -> Path | None:
-    """Return the path of the store at an address, or None for an ordinary folder. Raise if no store is there."""
+def locate_store(location: str | Path) -> Path:
+    """Return the path through which to read a folder, or the store at an address. Raise for an address with none."""
     if isinstance(location, PublishedPath):
         return location
     address = find_address(location)
     if not address:
-        return None
+        return require_local_folder(location)
     publication = open_publication(connect(address))
     if publication is None:
         raise ProbestoreError(

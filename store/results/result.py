@@ -38,6 +38,7 @@ SCORES = "scores"
 SAMPLED = "sampled"
 # Cross-validated scores in which each fold is taken at its own best layer.
 MIXED = "mixed"
+PROBE = "probe"  # The table that a result of predictions gains when its probe is first used.
 # Keys in a result's settings, under which an analysis records all its settings and the names of its dimensions (the
 # columns of its slots).
 ANALYSIS_SETTINGS = "settings"

@@ -73,6 +73,13 @@ def test_an_index_cannot_name_a_file_outside(outside, entries, tmp_path):
             call()
 
 
+def test_prune_follows_no_link_to_other_files(outside):
+    backup = write(Path("backups/20240101120000/thesis.tex"), "mine")
+    (ROOT / "damaged").symlink_to("../backups")
+    api.prune()
+    assert backup.exists()
+
+
 @pytest.mark.slow
 def test_a_store_cannot_choose_code_files_or_a_service_for_a_model(tiny, service, monkeypatch):
     import transformers
@@ -98,6 +105,10 @@ def test_a_store_cannot_choose_code_files_or_a_service_for_a_model(tiny, service
     edit(
         "probestore-holders.json", lambda record: record["models"]["bert"][0].update(folder="", source="openai:theirs")
     )
-    with pytest.raises(ProbestoreError, match="is a service"):
-        api.predict("topic", "Siri yangu", model="bert")
+    for call in (lambda: api.predict("topic", "Siri yangu", model="bert"), lambda: api.embed("Siri yangu")):
+        with pytest.raises(ProbestoreError, match="is a service"):
+            call()
     assert service.requests == []
+    edit("probestore-holders.json", lambda record: record["models"]["bert"][0].update(source=f"work/../..{tiny()}"))
+    with pytest.raises(ProbestoreError, match="does not know where bert is"):
+        api.predict("topic", "Siri yangu")

@@ -54,6 +54,8 @@ def s3(port, monkeypatch):
 def hub(monkeypatch):
     running = WritableHub()
     with serving(running.handler()) as endpoint:
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, endpoint)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", endpoint)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
@@ -170,7 +172,7 @@ def multiply_results(count):
 
 @pytest.mark.slow
 def test_many_results_take_few_requests_and_few_files(s3, probed):
-    """`benchmarks/publication.py` has the same with 20,000 results."""
+    """`benchmarks/addresses.py` has the same with 20,000 results."""
     multiply_results(800)
     api.copy(to=s3.address)
     assert len(s3.paths("PUT")) < 50
@@ -327,7 +329,9 @@ def test_an_upload_that_meets_another_does_not_undo_it(probed, address, monkeypa
 @pytest.mark.slow
 def test_a_part_comes_down_and_is_analysed_with_no_flags(probed, address):
     api.copy(to=address)
-    invoke("copy", "--store", address, "--to", "part", "--layers", "1")
+    plant_layers(Path("shallow"), [1], "c", train=300)
+    api.copy(store="shallow", to=address)
+    assert "left out: c on made" in said("copy", "--store", address, "--to", "part", "--layers", "1")
     assert set(api.info(store="part")["layers"]) == {(1,)}
     assert_frame_equal(api.results("pos", store="part"), api.results("pos"))
     for root in ("part", ROOT):
@@ -410,7 +414,7 @@ def test_the_corpora_and_their_licences_are_named_before_anything_is_sent(tiny, 
     api.extract(model=tiny(), task="pos", language="swa", layers=[0], split="test")
     api.extract(model=tiny(), data=pd.DataFrame({"text": ["Siri yangu", "Usiseme"]}), corpus="diary", layers=[0])
     output = said("copy", "--to", address, "--dry-run")
-    assert "- diary: your own data, with no licence recorded" in output and "- sample: " in output
+    assert "- diary: from your own files, so its licence is not known" in output and "- sample: " in output
     assert not objects(address)[1]
     assert said("copy", "--to", address).startswith(output)
     assert "diary" not in said("copy", "--to", f"{address}-sample", "--corpus", "sample")

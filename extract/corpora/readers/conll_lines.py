@@ -130,6 +130,8 @@ def find_heading(
     declared_names
         The names that `--columns` gave, which a header may repeat.
     """
+    if width == 1:  # Among words with no labels, a title cannot be told from a short sentence.
+        return Heading(0, {}, ())
     line_count = _count_title_lines(lines, width, known_labels) or int(_is_title_above_words(lines))
     header_positions = {}
     for number, line in enumerate(lines[:_LINES_TO_SEARCH_FOR_HEADER], 1):

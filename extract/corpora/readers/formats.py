@@ -37,6 +37,7 @@ from probestore.extract.corpora.request import ReadRequest
 from probestore.extract.corpora.text_files import get_extension
 
 _MAX_WORDS_OF_LONE_SENTENCE = 100
+_MIN_SHARE_OF_LIKE_ROWS = 0.9
 
 
 def read_file(path: Path, request: ReadRequest) -> ParsedText:
@@ -75,7 +76,24 @@ def _holds_bare_words(path: Path, first_lines: Sequence[str], request: ReadReque
         return False
     # Many words with no end of a sentence among them are a list, in which each stands alone.
     has_sentences = len(rows) <= _MAX_WORDS_OF_LONE_SENTENCE or any(map(conll_lines.is_sentence_break, first_lines))
-    return has_sentences and all(len(row) == 1 for row in rows)
+    return has_sentences and sum(len(row) == 1 for row in rows) >= _MIN_SHARE_OF_LIKE_ROWS * len(rows)
+
+
+def _is_prose(first_lines: Sequence[str], settings: CorpusSettings) -> bool:
+    """Return whether a file is sentences with no labels, even if a few short ones have the shape of a table."""
+    if 2 * sum("\t" in line.strip() for line in first_lines) > sum(bool(line.strip()) for line in first_lines):
+        return False
+    if conll_lines.looks_like_conll(first_lines):
+        tags = [row[-1] for row in conll_lines.split_word_lines(first_lines)]
+        are_known = len(tags) > 1 and sum(map(conll_lines.is_known_tag, tags)) >= _MIN_SHARE_OF_LIKE_ROWS * len(tags)
+        recur = 2 * len(set(tags)) < len(tags) < 2 * sum(tag[-1].isalnum() for tag in tags)
+        return not (are_known or recur)
+    if not _has_table_header(first_lines, settings, looks_like_conll=False):
+        return True
+    rows = delimited.sniff_rows(first_lines)
+    width = conll_lines.find_usual_width(rows)
+    has_columns = width > 1 and 2 * sum(len(row) == width for row in rows) > len(rows) > 1
+    return not has_columns and not delimited.count_header_names([[first_lines[0].strip()]], list_header_names(settings))
 
 
 def _guess_target_columns(path: Path, first_lines: Sequence[str]) -> list[str]:
@@ -107,6 +125,8 @@ def _read_text_file(path: Path, first_lines: Sequence[str], request: ReadRequest
         return sentence_lines.read_tagged_sentences(path, tag_separator, request)
     if settings.columns or extension in CONLL_EXTENSIONS:
         return conll.read_conll(path, request)
+    if request.is_new_text and extension != ".tsv" and _is_prose(first_lines, settings):
+        return sentence_lines.read_plain_text(path, settings.encoding)
 
     looks_like_conll = conll_lines.looks_like_conll(first_lines)
     if _has_table_header(first_lines, settings, looks_like_conll):

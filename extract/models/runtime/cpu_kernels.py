@@ -45,16 +45,10 @@ def _reuse_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 256 * _MIB)
 
 
-def release_freed_memory() -> None:
-    """Have glibc give back what is free. Batches of ever new shapes leave holes that it cannot reuse."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-
-
 def _limit_kernel_caches() -> None:
     """Stop torch and oneDNN from keeping a kernel for each shape of batch, which adds most of a gigabyte to a run."""
     for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-        os.environ.setdefault(setting, "32")
+        os.environ.setdefault(setting, "8")
 
 
 def _warm_up_maths_functions() -> None:
