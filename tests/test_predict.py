@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -170,7 +171,7 @@ def test_words_with_no_labels_are_tagged_alike_in_every_form(folder):
     for name, text in files.items():
         labelled = api.predict("pos", data=write(Path(name), text), probe="mlp")
         assert_frame_equal(labelled[list(expected)], expected, obj=name)
-    as_typed = api.predict("pos", ["Dkt Amina anasoma (kitabu)...", "Je, ng'ombe wako?"], probe="mlp")
+    as_typed = api.predict("pos", ["Dkt Amina anasoma (kitabu)...", "Je,\u00a0ng'ombe wako?"], probe="mlp")
     assert as_typed["text"].tolist() == expected["text"].tolist()
 
 
@@ -221,6 +222,7 @@ def test_python_texts_keep_their_order_and_their_empty_rows(folder):
         ("longer", {"texts": ["Habari"]}, "labels pairs of texts"),
         ("topic", {"data": pd.DataFrame({"premise": ["Ni kweli"], "hypothesis": ["Si kweli"]})}, "has pairs"),
         ("topic", {"texts": [("Ni kweli", "Si kweli")]}, "has pairs"),
+        ("topic", {"data": pd.DataFrame({"id": [1], "text": [""]})}, "column of text is empty"),
         ("case", {"texts": ["Habari za leo"]}, "text and target_index"),
         ("entity-type", {"texts": ["Amina yuko Nairobi"]}, "--task ner --format conll"),
         ("relation", {"data": SWAHILI}, "arcs of trees"),
@@ -340,6 +342,19 @@ def test_an_interrupted_file_carries_on_and_a_changed_input_starts_afresh(folder
         written = pd.read_csv("tags.csv", keep_default_na=False)
         assert_frame_equal(written, api.predict("pos", data, probe="ridge"))
     assert not list(Path().glob(".tags*"))
+
+
+def test_kernel_caches_are_limited_before_they_are_first_used(folder, monkeypatch):
+    """oneDNN reads the limit once. Without it, memory grows with each new shape of batch."""
+    from probestore.extract.models.runtime import cpu_kernels
+
+    limits = []
+    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
+    monkeypatch.setattr(
+        cpu_kernels, "can_use_onednn", lambda _: limits.append(os.getenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY"))
+    )
+    api.predict("topic", "Habari", probe="ridge", device="cpu")
+    assert limits == ["32"]
 
 
 def test_a_kept_probe_follows_its_predictions(folder):

@@ -133,6 +133,10 @@ class NewText:
                 part = _choose_rows(replace(piece, parsed=parsed), settings)
                 if part.parsed.sentences.empty:
                     continue
+                if not has_text and (part.parsed.sentences["text"] == "").all():
+                    raise ProbestoreError(
+                        f"{piece.origin}: its column of text is empty. Name another with --text-column."
+                    )
                 has_text = True
                 text_part = self._make_part(part, share / len(pieces))
                 if number == 0:

@@ -1,6 +1,5 @@
 """Divide plain sentences into words, as the corpus that a probe was trained on has them."""
 
-import re
 import unicodedata
 from collections.abc import Container, Iterable
 from dataclasses import replace
@@ -8,7 +7,6 @@ from dataclasses import replace
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.store.records import AS_WRITTEN
 
-_BETWEEN_SPACES = re.compile(r"[^ \t\r\n]+")
 # Unicode counts these as punctuation, but they start or end words: Hausa's 'yan, Igbo's n', a hashtag or a handle.
 _PARTS_OF_WORDS = "'‘’#@"
 
@@ -28,7 +26,7 @@ def add_words(parsed: ParsedText, whole_words: Container[str], keeps_spacing: bo
     words: list[str] = []
     as_written: list[str] = []
     for number, text in enumerate(parsed.sentences["text"]):
-        for piece in _BETWEEN_SPACES.findall(text) or [""]:
+        for piece in text.split() or [""]:
             parts = _split_off_punctuation(piece, whole_words)
             numbers += [number] * len(parts)
             words += parts

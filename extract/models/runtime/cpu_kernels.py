@@ -48,7 +48,7 @@ def _reuse_freed_memory() -> None:
 def _limit_kernel_caches() -> None:
     """Stop torch and oneDNN from keeping a kernel for each shape of batch, which adds most of a gigabyte to a run."""
     for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-        os.environ.setdefault(setting, "8")
+        os.environ.setdefault(setting, "32")
 
 
 def _warm_up_maths_functions() -> None:

@@ -80,10 +80,10 @@ class Network:
         self.projects_output = False
         self.is_tested = meta_model.is_tested_architecture and not source.quantisation_method
 
-        # oneDNN is a library of fast CPU kernels inside torch.
-        self._uses_onednn = device.type == "cpu" and self.is_tested and cpu_kernels.can_use_onednn(precision)
+        # oneDNN is a library of fast CPU kernels inside torch. It reads its settings on first use, so tuning is first.
         if device.type == "cpu":
             cpu_kernels.tune_process()
+        self._uses_onednn = device.type == "cpu" and self.is_tested and cpu_kernels.can_use_onednn(precision)
         if self._uses_onednn:
             self._switch_to_onednn()
         # If a layer returns a tuple, how many items follow the hidden states in it. The first run finds this out.
