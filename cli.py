@@ -252,7 +252,7 @@ def steer(study: options.Study = None, store: options.Store = "features", **sett
 def predict(
     task: Annotated[str, Option("--task", help="A probing task that has been analysed, such as pos, ner or topic.")],
     data: Annotated[str, Option(help="The text to label: anything that extract reads, with labels or without.")],
-    out: Annotated[Path | None, Option(help="The file to write. Default: standard output.")] = None,
+    out: Annotated[str | None, Option(help="The file to write. Default: standard output.")] = None,
     form: Annotated[
         str | None, Option("--format", help="csv, jsonl or, for words, conll. Default: by --out's extension, or csv.")
     ] = None,

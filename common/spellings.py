@@ -216,7 +216,7 @@ def require_local_folder(location: str | Path) -> Path:
     """
     text = str(location)
     path = Path(location)
-    problem = f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk."
+    problem = f"{location} is an address, and this takes a path on this machine. Mount it, or copy it to a disk."
     if as_address(text):
         raise ProbestoreError(problem)
     if _REMOTE_PATH.match(text) and not Path(path.parts[0]).exists():

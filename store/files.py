@@ -29,6 +29,7 @@ _CLUTTER = {
     "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
     "system volume information", "thumbs.db",
 }  # fmt: skip
+_TEMPORARY_PREFIX = "probestore-upload-"
 _IN_USE_ON_WINDOWS = (5, 32, 33)  # Access denied, sharing violation and lock violation.
 _SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.25, 1, 2, 4)
 
@@ -203,8 +204,14 @@ def make_folder(folder: Path) -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """Yield a new folder that only this user can read, and delete it afterwards."""
-    with tempfile.TemporaryDirectory(prefix="probestore-", ignore_cleanup_errors=True) as folder:
+    """Yield a new, private folder, and delete it afterwards. First delete any that killed processes have left."""
+    for lock_path in Path(tempfile.gettempdir()).glob(f"{_TEMPORARY_PREFIX}*/.lock"):
+        with suppress(OSError), FileLock(lock_path, timeout=0):  # `Timeout` is an OSError.
+            delete_tree(lock_path.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_TEMPORARY_PREFIX, ignore_cleanup_errors=True) as folder,
+        FileLock(Path(folder, ".lock")),
+    ):
         yield Path(folder)
 
 

@@ -190,6 +190,21 @@ def test_a_short_file_loses_no_word_by_its_shape(folder, text, words):
     assert len(api.predict("pos", data=write(Path("short.txt"), text), probe="ridge")) == words
 
 
+def test_every_text_of_a_folder_is_labelled_or_named_and_cut_texts_are_counted(folder, caplog):
+    for name in ("news", "swa", "test"):
+        write(Path(f"loose/{name}.txt"), f"Habari za {name}\n")
+    write(Path("loose/more.json"), json.dumps(["Habari " * 100, "ሰላም፡ነው።"]))
+    labelled = api.predict("topic", data="loose", probe="ridge")
+    assert labelled["file"].map(lambda path: Path(path).stem).tolist() == ["more", "more", "news", "swa", "test"]
+    assert "Only the start of 1 text was read" in caplog.text
+    assert api.predict("pos", data="loose/more.json", probe="ridge")["text"].tolist()[100:] == ["ሰላም", "፡", "ነው", "።"]
+
+    for language in ("swa", "hau"):
+        write(Path(f"languages/{language}.txt"), f"Habari za {language}\n")
+    assert api.predict("topic", data="languages", probe="ridge")["text"].tolist() == ["Habari za swa"]
+    assert "These are not read: hau" in caplog.text
+
+
 def test_a_word_keeps_the_punctuation_that_the_corpus_gives_it(tiny):
     sentences = [["Dkt.", "Amina", "na", f"mtoto{number}", "."] for number in range(30)]
     api.extract(data=write(Path("swa.conll"), conll(sentences)), model=tiny(), layers=[1])
@@ -204,7 +219,8 @@ def test_python_texts_keep_their_order_and_their_empty_rows(folder):
     assert (
         labelled["text"].tolist() == texts and labelled["predicted"][1] == "" and np.isnan(labelled["probability"][1])
     )
-    frame = pd.DataFrame({"text": texts}, index=[9, 7, 5, 3])
+    frame = pd.DataFrame({"text": texts}, index=[9, 7, 5, 3]).replace("", None)
+    assert_frame_equal(api.predict("topic", frame["text"], probe="mlp"), labelled.set_axis(frame.index))
     assert_frame_equal(api.predict("topic", frame, probe="mlp"), labelled.set_axis(frame.index))
 
     words = api.predict("pos", pd.DataFrame({"text": ["", "Mvua inanyesha"]}, index=["a", "b"]), probe="mlp")
@@ -367,7 +383,7 @@ def test_a_kept_probe_follows_its_predictions(folder):
     api.prune()
     assert kept.exists() and stamps(Path("features/"), "results/pos/scores/**/*") == scores
 
-    with pytest.raises(ProbestoreError, match="pruned"):
+    with pytest.raises(ProbestoreError, match=r"pruned.*use the probe once in the original"):
         open_store("before").probe("pos", probe="mlp")
     api.copy(to="before", vectors=False)
     api.copy(to="memory://kept-probe", vectors=False)

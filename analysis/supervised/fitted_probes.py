@@ -10,7 +10,8 @@ use the probe is fitted again, checked against those predictions, and kept (see 
 - A *declaration* is an analysis's description of itself.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -98,7 +99,8 @@ def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
     if PROBE in predictions.tables:
         fitted, facts = kept_probes.read_probe(predictions, chosen.probe, task.metric.has_label_sets, origin)
     else:
-        fitted, facts = _refit(repository.path, chosen, origin)
+        with _explaining_missing_vectors(chosen):
+            fitted, facts = _refit(repository.path, chosen, origin)
         if chosen.probe.estimator is None and not repository.is_read_only:
             kept_probes.keep_probe(repository, predictions, fitted, facts)
     if facts["differing"]:
@@ -108,6 +110,23 @@ def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
             "it here."
         )
     return fitted
+
+
+@contextmanager
+def _explaining_missing_vectors(chosen: ChosenProbe) -> Iterator[None]:
+    """If the block fails for want of the probe's vectors, add the remedies that run no model."""
+    layer = chosen.predictions.slot.layer
+    stored_layers = chosen.dataset.group.layers
+    try:
+        yield
+    except ProbestoreError as error:
+        if layer in stored_layers:
+            raise
+        other_layers = f" Or choose a --layer that has vectors: {join_names(stored_layers)}." if stored_layers else ""
+        raise ProbestoreError(
+            f"This probe has never been used, so it must be fitted on layer {layer}. {error} If this store is a copy, "
+            f"copy that layer too, or use the probe once in the original and copy again.{other_layers}"
+        ) from None
 
 
 def _find_scores(repository: Repository, declaration: Declaration, filters: Mapping[str, Any]) -> StoredResult:

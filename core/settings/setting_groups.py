@@ -229,7 +229,7 @@ class ModelGroup(TypedDict, total=False):
             "also {NAME: (network, tokenizer)}.",
             commands=CHOOSE_MODELS,
             default=[],
-            default_text="XLM-R-base; analyse takes all that are stored",
+            default_text="XLM-R-base; analyse takes all that are stored, and predict the only one",
             has_singular=True,
         ),
     ]

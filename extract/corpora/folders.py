@@ -115,6 +115,9 @@ class FolderReader:
             yield from self._read_language_folder(folder, infer_language(folder, self._settings))
         elif subfolders and not any(file.split and file_names.has_data_name(file.paths[0]) for file in files):
             yield from self._read_subfolders(subfolders)
+        elif self._request.is_new_text and _are_loose_texts(files):
+            for file in files:
+                yield from self._read_file(file, UNKNOWN_LANGUAGE, file.split)
         elif len(files) > 1 and has_one_split and not file_names.are_versions_of_one_file(files):
             yield from self._read_file_per_language(files, files[0].split)  # Such as eng.txt and fra.txt.
         elif multilingual_splits and not file_names.are_versions_of_one_file(files):
@@ -276,6 +279,13 @@ def infer_language(path: Path, settings: CorpusSettings) -> str:
         language = treebank["language_name"] or treebank["language_code"]
         return iso_code(language.replace("_", " ")) or name
     return UNKNOWN_LANGUAGE if _only_resembles_a_language(name) else name
+
+
+def _are_loose_texts(files: Sequence[DataFile]) -> bool:
+    """Return whether some files are just texts, and neither a corpus's splits nor one text in several languages."""
+    if len(files) < 2 or len({file.split for file in files} - {None}) > 1:
+        return False
+    return not all(map(names_a_language, file_names.infer_languages(files)))
 
 
 def _mentions_language(name: str, language: str) -> bool:

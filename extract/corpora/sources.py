@@ -89,7 +89,10 @@ class CorpusSource:
         if defaults and not self.settings.languages:
             say(f"{self.settings.name}: reading its usual languages ({join_names(defaults)}); --language picks others.")
         names = self.settings.languages or defaults or available
-        return list(dict.fromkeys(resolve_language(name, available) for name in names))
+        chosen = list(dict.fromkeys(resolve_language(name, available) for name in names))
+        if self.request.is_new_text and not self.settings.is_built_in:  # The probe chose the language, not the user.
+            self.left_out |= {name: True for name in available if name not in chosen}
+        return chosen
 
     # Corpora that are downloaded as files
 

@@ -65,7 +65,7 @@ def _argument_for_stored_model(name: str, repository: Repository) -> str:
             f'{name} was given in memory. Give it again, as model={{"{name}": (network, tokenizer)}}.'
         )
     folder = repository.folder_of(weights.folder)
-    if folder:
+    if folder and folder.exists():
         return f"{name}={folder}"
     names_a_folder = is_path(weights.source or name) and (weights.source or repository.is_published)
     if weights.folder or names_a_folder:

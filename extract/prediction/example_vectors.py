@@ -13,6 +13,7 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.host_memory import release_freed_memory
+from probestore.common.messages import counted, warn
 from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
@@ -51,6 +52,7 @@ class ExampleVectors:
         self._extractors = Planner(repository, study, splits=[], temporary=False).extractors(model)
         self._encoder: Encoder | None = None
         self._tokens = Tokens()
+        self._long_count = 0  # Of texts that are over the model's length limit.
         # The queue: rows that are read but not yet yielded, their other columns, and the vectors of the first few.
         self._rows = pd.DataFrame()
         self._shown = pd.DataFrame()
@@ -80,6 +82,9 @@ class ExampleVectors:
                 self._queue(rows[is_new], part.shown[is_new].assign(**{_SHARE: part.share / len(rows)}))
                 yield from self._run_blocks(block_rows, least_rows=block_rows)
         yield from self._run_blocks(block_rows, least_rows=1)
+        if self._long_count and self._group.table_unit == "sentence":  # For words, a long text is run in windows.
+            texts = counted(self._long_count, "text")
+            warn(f"Only the start of {texts} was read, up to the length limit of {self._group.model}, as in training.")
 
     def _queue(self, rows: pd.DataFrame, shown: pd.DataFrame) -> None:
         if len(self._rows):
@@ -123,6 +128,7 @@ class ExampleVectors:
         """Return the vectors of one block, with zeros for a row that gave no token."""
         prepared = encoder.prepare(blocks.make_block(rows, self._group.table_unit, block))
         (output,) = samples.run_blocks(encoder, [prepared], [block.stop - block.start], self._request, lambda _: None)
+        self._long_count += prepared.counts.get("over_limit", 0)
         (values,) = output.values  # There is one pooling, and one layer.
         round_like_stored(values, self._group.dtype == "float16", self._group.model)
         release_freed_memory()

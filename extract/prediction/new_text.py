@@ -92,6 +92,8 @@ class NewText:
 
     def read_strings(self, texts: Any) -> Iterator[TextPart]:
         """Return texts from Python as one part. They are strings, lists of words or, for pairs, two strings each."""
+        if isinstance(texts, pd.Series):
+            texts = texts.fillna("")
         unit, table = read_texts(texts)
         if unit == "sentence":
             parsed = build_parsed_text({"text": table["text"].tolist()})
@@ -155,20 +157,21 @@ class NewText:
         settings = request.settings
         unavailable: dict[tuple[str, str], str] = {}
         in_language = settings.model_copy(update={"languages": [self._group.language]})
-        is_one_language = Path(settings.source).is_dir() and not any(map(Path.is_dir, Path(settings.source).iterdir()))
         try:
             source = CorpusSource(replace(request, settings=in_language), unavailable)
             pieces = source.read_pieces()
         except UnknownNameError:
-            if not (is_one_language or "*" in settings.source):
+            if settings.is_built_in or settings.source.startswith("hf:"):
                 raise
-            source = CorpusSource(request, unavailable)  # Its files are named after no language.
+            source = CorpusSource(request, unavailable)  # None of its files or folders is named after that language.
             pieces = source.read_pieces()
         if unavailable:
             raise ProbestoreError(join_names(unavailable.values()))
         left_out = [name for name, looks_like_data in source.left_out.items() if looks_like_data]
         if left_out:
-            warn_once(f"These are not read: {join_names(left_out, 6)}. Give --data each of them alone.")
+            warn_once(
+                f"These are not read: {join_names(left_out, 6)}. To label them, give --data their folder or a glob."
+            )
         return [piece for piece in pieces if not settings.splits or piece.split in (None, *settings.splits)]
 
     def _read_piece(self, piece: Piece, request: ReadRequest) -> Iterator[tuple[ParsedText, float]]:

@@ -1,5 +1,6 @@
 """Divide plain sentences into words, as the corpus that a probe was trained on has them."""
 
+import re
 import unicodedata
 from collections.abc import Container, Iterable
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.store.records import AS_WRITTEN
 
+_AT_WORDSPACE = re.compile(r"(?<=[^፡]፡)(?=\w)")  # Ge'ez script may have this mark in place of a space.
 # Unicode counts these as punctuation, but they start or end words: Hausa's 'yan, Igbo's n', a hashtag or a handle.
 _PARTS_OF_WORDS = "'‘’#@"
 
@@ -27,7 +29,9 @@ def add_words(parsed: ParsedText, whole_words: Container[str], keeps_spacing: bo
     as_written: list[str] = []
     for number, text in enumerate(parsed.sentences["text"]):
         for piece in text.split() or [""]:
-            parts = _split_off_punctuation(piece, whole_words)
+            parts = []
+            for word in _AT_WORDSPACE.split(piece):
+                parts += _split_off_punctuation(word, whole_words)
             numbers += [number] * len(parts)
             words += parts
             as_written += [*parts[:-1], parts[-1] + " "]

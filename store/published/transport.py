@@ -19,6 +19,7 @@ from probestore.common.messages import say
 
 _SECONDS_BETWEEN_TRIES = (0.5, 2)  # The back ends retry some failures themselves, too.
 _CREDENTIALS_IN_ADDRESS = re.compile(r"://[^/]*:[^@]*@|\?")  # A password before the host, or a signed query.
+_CREDENTIALS = {"s3": "in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "hf": "in HF_TOKEN, or from `hf auth login`"}
 _QUERY = re.compile(r"\?\S+")
 _SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|PASSWORD|ACCESS_KEY")
 _SHORTEST_SECRET = 8
@@ -90,13 +91,11 @@ class Transport:
     def _explain(self, error: BaseException) -> AddressError:
         reason = _hide_secrets(summarise_error(error))
         if _is_refusal(error):
-            return AddressError(
-                f"{self.address} refused access ({reason}). Check the address, and the credentials in your "
-                "environment, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or HF_TOKEN."
-            )
+            where = _CREDENTIALS.get(self.address.partition(":")[0], "in your environment")
+            return AddressError(f"{self.address} refused access ({reason}). Check it, and your credentials {where}.")
         return AddressError(
-            f"{self.address} cannot be reached ({reason}). Check the address and your connection, and repeat the "
-            "command. A copy carries on where it stopped."
+            f"{self.address} cannot be reached ({reason}). Check it, your connection and any server that your "
+            "environment names. Then repeat the command: finished work is kept."
         )
 
     # Reading.
@@ -218,7 +217,8 @@ def _is_refusal(error: BaseException) -> bool:
     """Return whether a server turned the credentials down, so that asking again would not help."""
     response = getattr(error, "response", None)
     statuses = [getattr(response, "status_code", None), getattr(error, "status", None), getattr(error, "code", None)]
-    return isinstance(error, PermissionError) or 401 in statuses or 403 in statuses
+    is_of_credentials = isinstance(error, PermissionError) or "Credential" in type(error).__name__
+    return is_of_credentials or 401 in statuses or 403 in statuses
 
 
 def _hide_secrets(text: str) -> str:

@@ -12,8 +12,9 @@ import killing
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from huggingface_hub import constants
-from made import invoke, plant, plant_layers, said, stamps, words_table
+from made import invoke, plant, plant_layers, said, stamps, words_table, write
 from object_stores import KEY, SECRET, Proxy, WritableHub, copy_in, minio, s3_environment
 from pandas.testing import assert_frame_equal
 from servers import serving
@@ -362,6 +363,15 @@ def test_damage_at_an_address_is_never_read_as_data_and_a_lost_pack_is_sent_agai
     assert api.verify(store=address)["cure"].tolist() == ["copy"]
     api.copy(to=address)
     np.testing.assert_array_equal(open_store(address).words(), vectors)
+
+
+def test_an_upload_clears_away_a_killed_one_s_files_and_not_a_running_one_s(address, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    _, running = (write(tmp_path / f"probestore-upload-{name}" / ".lock", "") for name in "ab")
+    plant_wide(rows=10)
+    with FileLock(running):
+        api.copy(to=address)
+        assert list(tmp_path.glob("probestore-upload-*")) == [running.parent]
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "data/train.txt", HEAD, "probestore.json"])

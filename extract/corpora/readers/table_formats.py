@@ -142,7 +142,9 @@ def _parse_json(path: Path, text: str, line_number: int | None) -> Any:
 
 
 def _require_object(path: Path, value: Any, line_number: int) -> dict[str, Any]:
-    """Return `value` if it is a JSON object, and raise otherwise."""
+    """Return `value` if it is a JSON object, or one that holds it if it is a text. Raise for anything else."""
+    if isinstance(value, str):
+        return {"text": value}
     if not isinstance(value, dict):
         raise build_line_error(path, line_number, 'expected an object, such as {"text": "…", "label": "…"}.')
     return value
