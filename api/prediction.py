@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, Unpack
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import require_local_folder, singular_or_plural
 from probestore.core.settings.keyword_types import Data, Location
+from probestore.core.settings.setting_groups import PredictKeywords
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study
 from probestore.reports.formats import labelled_text
@@ -36,7 +37,7 @@ def predict(
     study: StudySource = None,
     store: Location = "features",
     quiet: bool = False,
-    **settings: Any,
+    **settings: Unpack[PredictKeywords],
 ) -> pd.DataFrame:
     """Label new text with a stored probe, at the layer and pooling that were best on dev.
 

@@ -70,9 +70,12 @@ def is_intact(root: Path) -> bool:
     return files.read_if_there(root / MARKER) in _CONTENT_BY_FORMAT.values()
 
 
+def is_current(root: Path) -> bool:
+    """Return whether the marker is exactly that of the current format."""
+    return files.read_if_there(root / MARKER) == _CONTENT_BY_FORMAT[FORMAT]
+
+
 def write(root: Path) -> None:
     """Mark a folder as a store of the current format. Raise if it holds other things."""
-    content = _CONTENT_BY_FORMAT[FORMAT]
-    if is_store(root) and files.read_if_there(root / MARKER) == content:
-        return
-    files.write_atomically(root / MARKER, content)
+    if not (is_store(root) and is_current(root)):
+        files.write_atomically(root / MARKER, _CONTENT_BY_FORMAT[FORMAT])

@@ -32,6 +32,7 @@ from probestore.store import (
     legacy,
     locations,
     locks,
+    marker,
     model_labels,
     study_records,
     user_tasks,
@@ -212,6 +213,11 @@ class Repository(Index):
         """Whether the store is at an address, and so is never written to."""
         return files.is_published(self.path)
 
+    @property
+    def has_current_format(self) -> bool:
+        """Whether writing to the store needs no upgrade."""
+        return marker.is_current(self.path)
+
     @cached_property
     def is_read_only(self) -> bool:
         return files.is_read_only(self.path)
@@ -329,6 +335,11 @@ class Writer:
         self.prepare()
         self.activate_names()
         result.write(self._root, tables, notes)
+
+    def add_table(self, entry: StoredResult, name: str, table: pd.DataFrame, metadata: dict[str, Any]) -> None:
+        """Store one more table with a result."""
+        self.prepare()
+        entry.add_table(self._root, name, table, metadata)
 
     def confirm(self, group: Group, is_decoder: bool, matches_fp32: bool) -> None:
         """Record that a check has found a group's vectors to be what the current version of extraction gives.

@@ -400,6 +400,15 @@ def test_a_kept_probe_follows_its_predictions(folder):
     assert not kept.exists()
 
 
+def test_a_probe_that_cannot_be_kept_is_used_all_the_same(folder, monkeypatch, caplog):
+    def fill_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("probestore.store.checksums.write_table", fill_disk)
+    assert_stored_labels(api.predict("pos", SWAHILI, probe="ridge"), "pos", probe="ridge")
+    assert "could not be kept" in caplog.text and api.verify().empty
+
+
 def test_a_store_at_an_address_labels_text(folder, tiny):
     api.copy(to="memory://to-label")
     labelled = api.predict("pos", SWAHILI, probe="mlp", store="memory://to-label", model=tiny())

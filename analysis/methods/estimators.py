@@ -99,8 +99,8 @@ class _ProbeEstimator(BaseEstimator):
     def pipeline_(self) -> Pipeline:
         """The scaling and the estimator as a plain scikit-learn pipeline, which takes an array (item, dim)."""
         check_is_fitted(self)
-        is_built_in = as_probe(self.probe).estimator is None
-        return build_pipeline(self.scaler_, self.estimator_, self.targets_, is_built_in)
+        is_layers = kind_of(as_probe(self.probe)).is_layers_of_weights
+        return build_pipeline(self.scaler_, self.estimator_, self.targets_, is_layers)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return a label for each row of `X`: an array (item, dim), or a DataArray from a store or `api.embed`."""

@@ -25,7 +25,7 @@ from probestore.analysis.methods.targets import Classes, LabelSets, Numbers, Tar
 _ROWS_TO_COMPARE = 64
 
 
-def build_pipeline(scaler: Scaler, estimator: Any, targets: Targets, is_built_in: bool) -> Pipeline:
+def build_pipeline(scaler: Scaler, estimator: Any, targets: Targets, is_layers_of_weights: bool) -> Pipeline:
     """Return a pipeline from raw vectors to labels. For several labels, it gives a 0 or a 1 for each."""
     dim = len(scaler.mean)
     standard = StandardScaler().fit(np.zeros((2, dim), np.float32))
@@ -34,7 +34,7 @@ def build_pipeline(scaler: Scaler, estimator: Any, targets: Targets, is_built_in
     standard.var_ = standard.scale_**2
     if isinstance(estimator, Ridge):
         final = _convert_ridge(estimator, targets)
-    elif is_built_in:
+    elif is_layers_of_weights:
         final = _convert_mlp(estimator, targets)
     elif isinstance(targets, Classes):
         final = _name_classes(estimator, targets, dim)

@@ -61,6 +61,8 @@ class ProbeKind(ABC):
         Whether `fit` chooses something on a dev split, such as an epoch or a penalty.
     standardises_numbers
         Whether numeric labels are standardised before fitting.
+    is_layers_of_weights
+        Whether the fitted estimator is an MLP or a `Ridge`, and so can be kept in the store as arrays.
     unused_fields
         Fields of `Probe` that this kind ignores. They are left out when a stored probe's settings are read back.
     no_probabilities_message
@@ -70,6 +72,7 @@ class ProbeKind(ABC):
     default_scaling = "global"
     needs_dev = True
     standardises_numbers = True
+    is_layers_of_weights = False
     unused_fields: tuple[str, ...] = ()
     no_probabilities_message = "{method} needs probabilities, and {kind} gives none. Use the probe linear or mlp."
 
@@ -108,6 +111,7 @@ class MlpKind(ProbeKind):
     """scikit-learn's `MLPClassifier` or `MLPRegressor`, trained an epoch at a time and stopped on dev."""
 
     default_scaling = "standard"
+    is_layers_of_weights = True
     hidden_layer_sizes: tuple[int, ...] = (50,)
 
     def gives_probabilities(self, probe: ProbeSettings) -> bool:
@@ -203,6 +207,7 @@ class LinearKind(MlpKind):
 class RidgeKind(ProbeKind):
     """Ridge regression, solved in closed form. It has no epochs, and its fit does not depend on a seed."""
 
+    is_layers_of_weights = True
     unused_fields = tuple(EPOCH_DEFAULTS)
 
     def check_settings(self, probe: ProbeSettings) -> None:

@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
+from probestore.analysis.methods.probe_kinds import kind_of
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text, kept_probes
 from probestore.analysis.supervised.kept_probes import FittedProbe
@@ -58,8 +59,13 @@ class ChosenProbe:
 
 def get_probe(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> FittedProbe:
     """Return the probe that `find_probe` finds, as a fitted scikit-learn estimator."""
+
+    def find_and_load(fixed: Repository) -> FittedProbe:
+        # A query must not upgrade a store, since an earlier release would then refuse it.
+        return load_probe(fixed, find_probe(fixed, task, seed, where), may_keep=fixed.has_current_format)
+
     # This reads one state of the store, even while another process writes.
-    return repository.at_one_moment(lambda fixed: load_probe(fixed, find_probe(fixed, task, seed, where)))
+    return repository.at_one_moment(find_and_load)
 
 
 def find_probe(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> ChosenProbe:
@@ -91,7 +97,7 @@ def find_probe(repository: Repository, task: str, seed: int, where: Mapping[str,
     return ChosenProbe(declaration, scores, predictions, dataset, _rebuild_probe(predictions, estimator))
 
 
-def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
+def load_probe(repository: Repository, chosen: ChosenProbe, may_keep: bool = True) -> FittedProbe:
     """Read a probe from the store. If it is not there yet, fit it and, where that is possible, keep it."""
     predictions = chosen.predictions
     task = chosen.dataset.task
@@ -101,7 +107,7 @@ def load_probe(repository: Repository, chosen: ChosenProbe) -> FittedProbe:
     else:
         with _explaining_missing_vectors(chosen):
             fitted, facts = _refit(repository.path, chosen, origin)
-        if chosen.probe.estimator is None and not repository.is_read_only:
+        if may_keep and kind_of(chosen.probe).is_layers_of_weights and not repository.is_read_only:
             kept_probes.keep_probe(repository, predictions, fitted, facts)
     if facts["differing"]:
         warn(

@@ -16,6 +16,7 @@ from probestore.analysis.methods.ridge import Ridge
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, LabelSets, Numbers, Targets
 from probestore.analysis.methods.training import Probe
+from probestore.common.messages import warn
 from probestore.store.records import PROBE, StoredResult
 from probestore.store.repository import Repository
 
@@ -40,8 +41,11 @@ def keep_probe(repository: Repository, predictions: StoredResult, fitted: Fitted
     rows = []
     for name, array in arrays.items():
         rows.append({"name": name, "shape": list(np.shape(array)), "values": np.ravel(array).astype(np.float32)})
-    with repository.using(results=[predictions.result]):
-        predictions.add_table(repository.path, PROBE, pd.DataFrame(rows), metadata)
+    try:
+        with repository.using(results=[predictions.result]), repository.writing(announce=False) as writer:
+            writer.add_table(predictions, PROBE, pd.DataFrame(rows), metadata)
+    except OSError as error:  # As on a full disk. The caller can use the probe all the same.
+        warn(f"The probe could not be kept in {repository} ({error.strerror}), so its next use fits it again.")
 
 
 def read_probe(

@@ -571,6 +571,27 @@ class ImportKeywords(CorpusGroup, ExampleGroup): ...
 class EmbedKeywords(CorpusGroup, ModelGroup, VectorGroup): ...
 
 
+class PredictKeywords(TypedDict, total=False):
+    """`predict` has parameters of its own named `language`, `seed` and so on, so it can take no group whole."""
+
+    splits: Names | None
+    split: Names | None
+    columns: Names | None
+    text_column: Names | None
+    skip_columns: Names | None
+    keep_rows: str | None
+    sheet: Text | None
+    literal_quotes: bool | None
+    encoding: str | None
+    models: Models | None
+    model: Models | Table | None
+    template: str | None
+    trust_remote_code: bool | None
+    device: str | None
+    precision: str | None
+    max_memory: str | int | None
+
+
 class FinetuneKeywords(CorpusGroup, ModelGroup, FinetuneGroup): ...
 
 
