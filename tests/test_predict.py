@@ -24,6 +24,7 @@ from probestore import ProbestoreError, api, open_store
 from probestore.core.resources.known_corpora import SAMPLE_FOLDER
 from probestore.extract.corpora import file_parts
 from probestore.reports.formats import labelled_text
+from probestore.store import checksums
 
 pytestmark = pytest.mark.slow
 SWAHILI = SAMPLE_FOLDER / "swa" / "test.conllu"
@@ -147,6 +148,14 @@ def test_a_decoder_s_template_normalisation_and_length_limit_are_used_with_no_fl
     assert labelled.index.equals(test.index) and labelled["text"].equals(test["text"])
     stored = open_store().predictions("length", split="test")
     np.testing.assert_allclose(labelled["predicted"], stored["predicted"], rtol=1e-4)
+
+    # An earlier release gave a decoder no start token, so its probes do not fit today's vectors.
+    for path in Path("features").glob("vectors/llama*/**/*.zarr/zarr.json"):
+        content = checksums.read_json(path)
+        content["attributes"]["extraction"] = 1
+        checksums.write_json(path, content)
+    with pytest.raises(ProbestoreError, match="Repeat its `probestore extract`"):
+        api.predict("length", test["text"])
 
 
 def test_other_weights_under_the_stored_name_are_refused(folder):

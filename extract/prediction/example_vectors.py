@@ -57,6 +57,11 @@ class ExampleVectors:
         self._rows = pd.DataFrame()
         self._shown = pd.DataFrame()
         self._vectors = np.empty((0, group.dim), np.float32)
+        if group.is_outdated and self._extractors.model.model_info.decoder:
+            raise ProbestoreError(
+                f"An earlier version extracted the decoder {model.name} in another way, so its probes would give wrong "
+                "labels. Repeat its `probestore extract`, and then `analyse`."
+            )
         weights = self._extractors.model.weights
         if weights and weights != group.weights:
             difference = weights.kind.describe_difference(weights, repository.weights_of(model.name)[:1])
