@@ -46,10 +46,10 @@ def extract(
     **settings: Any,
 ) -> None:
     """Run models over corpora and store every layer's vectors."""
-    from probestore.reports import terminal
-
     plan = probestore.api.extract(study, store=store, dry_run=dry_run, **settings)
     if dry_run:
+        from probestore.reports import terminal
+
         terminal.show_plan(plan)
 
 

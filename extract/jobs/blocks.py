@@ -2,8 +2,7 @@
 
 - A split's *unit* is what one row of its table is: a word or a sentence.
 - A *block* is a fixed range of rows, which the store keeps as one file for each layer.
-- A *round* is the blocks that the encoder runs together. That may be several on a GPU, or for a model so large that
-  its layers are fetched one at a time. Otherwise it is one block.
+- A *round* is the blocks that the encoder runs together. It takes as many as its memory budget allows.
 - A *pooling* is a way to make one vector from a row's subwords, such as their mean.
 - A *group* is the stored vectors of one model, split and pooling. Its `GroupWriter` knows the blocks that it lacks.
 """
@@ -39,7 +38,7 @@ def row_slices(row_count: int, size: int) -> list[slice]:
 def make_block(table: pd.DataFrame, unit: str, rows: slice) -> Block:
     """Return some rows of a split with the whole sentences that hold them.
 
-    A word needs its whole sentence as context, so a sentence that straddles two blocks is run in both.
+    A word needs its whole sentence as context, so a sentence that straddles two blocks is given in both.
     """
     if unit == "sentence":
         texts = table["text"].iloc[rows].tolist()

@@ -84,7 +84,8 @@ class Planner:
             baselines = {task.baseline for task in split.tasks}
             # `study.twin` is None unless the user has switched the twin on or off.
             needs_twin = TWIN in baselines if self._study.twin is None else self._study.twin
-            if extractors.twin and needs_twin:
+            if extractors.twin and extractors.tokenizing and needs_twin:
+                extractors.tokenizing.cache.is_on = True  # The twin takes its model's tokens.
                 yield self._make_job(model, extractors.twin, split, tokens)
             if BILSTM in baselines:
                 yield self._make_job(model, BILSTM_EXTRACTOR, split, Tokens())

@@ -134,3 +134,7 @@ class Encoder(Protocol):
 
         The layers may come all at once or a few at a time. `advance` gets fractions of the work, which add up to 1.
         """
+
+    def close(self) -> None:
+        """Free any memory that is slow to collect as garbage. The encoder is not used afterwards."""
+        return None

@@ -213,8 +213,8 @@ def _load_transformer(
 ) -> Encoder:
     from probestore.extract.models.runtime.transformer import TransformerEncoder
 
-    # `hand_over` gives the loaded tokenizer to the encoder, so that the two are freed together.
-    return TransformerEncoder(source, tokenizing.hand_over(), limit, last_layer, precision)
+    tokenizing.start_using()
+    return TransformerEncoder(source, tokenizing, limit, last_layer, precision)
 
 
 def _estimate_memory(source: ModelSource, last_layer: int, precision: str, block_bytes: int) -> "Footprint | None":

@@ -16,7 +16,7 @@ from probestore.common.errors import is_out_of_memory
 from probestore.extract.models import seeded_sampling
 from probestore.extract.models.encoder import Advance
 from probestore.extract.models.loading.source import ModelSource
-from probestore.extract.models.runtime import cpu_kernels
+from probestore.extract.models.runtime import attention
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.seeded_sampling import Row
@@ -40,7 +40,7 @@ class SteerableModel(LanguageModel):
             _BATCH_SIZE, network.meta_model, network.placement, max_total_tokens
         )
         if self.device.type == "cpu" and network.is_tested:
-            cpu_kernels.use_steady_attention(network.text_part)
+            attention.use_steady_attention(network.text_part)
         if network.batching_rule is BatchingRule.NONE:
             self._batch_size = 1
 

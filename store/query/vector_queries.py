@@ -20,7 +20,6 @@ from probestore.common.spellings import as_list
 from probestore.store.name_lookup import Where, accepted_values
 from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.repository import Repository
-from probestore.store.vectors.arrays import empty_mask, read_block
 from probestore.store.vectors.groups import Group, shared_layers, warn_of_outdated
 
 if TYPE_CHECKING:
@@ -124,6 +123,8 @@ def query_language_vectors(repository: Repository, where: Where, pooling: str | 
 
 def mean_vector(root: Path, group: Group, layer: int, rows: Sequence[int] | None = None) -> NDArray[np.float32]:
     """Return the mean of a group's vectors at one layer, or of some `rows` of it. Rows with no token are left out."""
+    from probestore.store.vectors.arrays import empty_mask, read_block  # Zarr takes long to import.
+
     is_counted = ~empty_mask(group)
     if rows is not None:
         is_counted &= np.isin(np.arange(group.rows), rows)

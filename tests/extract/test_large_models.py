@@ -250,14 +250,14 @@ def test_a_block_that_is_too_long_for_one_pass_takes_several(reads, monkeypatch)
     ordinary = stored_means(source, "ordinary", sentences=MANY[:200])
 
     def cramped(self, batches, last):
-        waiting.append(sum(batch.mask.sum() for batch in batches))
+        waiting.append(sum(batch.ids.size for batch in batches))
         if waiting[-1] > 1000:
             raise MemoryError
         return states(self, batches, last)
 
     monkeypatch.setattr(Network, "iter_hidden_states", cramped)
     monkeypatch.setattr(
-        MemoryBudget, "for_placement", lambda placed, dim: MemoryBudget(dim, 256, round_bytes=dim * 12 * 1600)
+        MemoryBudget, "for_placement", lambda placed, dim: MemoryBudget("cpu", dim, 256, round_bytes=dim * 12 * 1600)
     )
     assert_close(*stored_means(source, sentences=MANY[:200], max_memory="40kB"), *ordinary)
     assert 1000 < waiting[0] <= 1600

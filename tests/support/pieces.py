@@ -4,6 +4,7 @@ import io
 import json
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 
 import sentencepiece
 import torch
@@ -45,7 +46,11 @@ def given_ids():
     def note(module, arguments):
         if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 500:
             rows = arguments[0].reshape(-1, arguments[0].shape[-1]).tolist()
-            seen.update(tuple(number for number in row if number != module.padding_idx) for row in rows)
+            for row in rows:
+                # In a packed row of XLM-R's, each input's </s> (2) is followed by the next one's <s> (0).
+                starts = [at for at in range(1, len(row)) if row[at - 1 : at + 1] == [2, 0]]
+                for start, stop in pairwise([0, *starts, len(row)]):
+                    seen.add(tuple(number for number in row[start:stop] if number != module.padding_idx))
 
     with torch.nn.modules.module.register_module_forward_pre_hook(note):
         yield seen

@@ -26,7 +26,14 @@ def free_networks() -> None:
 
 
 def dismantle(network: Any) -> None:
-    """Free a network at once, with no garbage collection, by emptying all its modules. It can never run again."""
+    """Free a network at once, with no garbage collection, by emptying its modules. It can never run again."""
+    import torch
+    from accelerate.hooks import remove_hook_from_module
+
     _live_networks.discard(network)
     for module in list(network.modules()):
-        vars(module).clear()
+        contents = [*module.children(), *module.parameters(False), *module.buffers(False), *vars(module).values()]
+        if any(isinstance(content, torch.Tensor | torch.nn.Module) for content in contents):
+            vars(module).clear()
+        else:  # Later networks may use this very module, as every XLM shares one GELU.
+            remove_hook_from_module(module)

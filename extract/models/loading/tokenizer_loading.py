@@ -12,6 +12,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.resources.models import Model
 from probestore.extract.models.loading.checkpoint_files import base_or_model, find_tokenizer_file, pretrained_options
 from probestore.extract.models.loading.loading_errors import explain_loading_errors
+from probestore.extract.models.loading.unigram_files import building_vocabulary_once
 from probestore.store.hashing import digest
 
 # A key of tokenizer_config.json. It names the SentencePiece file that the tokenizer.json only approximates.
@@ -25,7 +26,7 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
 
     model, revision = base_or_model(model.tokenizer_from, model, revision)
     options = pretrained_options(model, revision)
-    with explain_loading_errors(model):
+    with explain_loading_errors(model), building_vocabulary_once():
         try:
             # `model.tokenizer` holds the user's keywords for the tokenizer.
             tokenizer = AutoTokenizer.from_pretrained(model.hub_id_or_folder, **options, **model.tokenizer)

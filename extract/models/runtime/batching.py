@@ -1,4 +1,4 @@
-"""Sorts a model's inputs (lists of token ids) into padded batches that waste little on padding."""
+"""Sorts a model's inputs (lists of token ids) into batches, with no padding or with little."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class BatchingRule(Enum):
     Some architectures let padding or other inputs leak into a state. The values are phrases for a message.
     """
 
+    PACKED = "any input, end to end"  # See `packing.py`. Under the other rules, a batch has a row for each input.
     ANY = "any input"
     EQUAL_LENGTH = "inputs of its own length"
     NONE = "no other input"
@@ -50,6 +51,11 @@ class Batch:
         padded_type_ids[mask] = np.concatenate(type_ids)
         return cls(ids, mask, padded_type_ids)
 
+    @property
+    def starts(self) -> Indices:
+        """Where each input starts, once the rows are laid end to end."""
+        return np.arange(0, self.ids.size, self.ids.shape[1])
+
 
 def divide_into_batches(lengths: Indices, max_tokens: int, device_type: str, rule: BatchingRule) -> Iterator[Indices]:
     """Divide inputs of these lengths into batches, and yield each batch as indices into `lengths`.
@@ -59,19 +65,28 @@ def divide_into_batches(lengths: Indices, max_tokens: int, device_type: str, rul
     """
     remaining = np.argsort(-lengths, kind="stable")
     while len(remaining):
-        longest = int(lengths[remaining[0]])
-        max_inputs = 1 if rule is BatchingRule.NONE else max(1, max_tokens // longest)
-        candidate_lengths = lengths[remaining[:max_inputs]]
-        padding = np.cumsum(longest - candidate_lengths)  # Of the batch that would end at each candidate.
-        if rule is BatchingRule.EQUAL_LENGTH:
-            fits = padding == 0
-        elif device_type == "cpu":
-            fits = padding <= max_tokens / _CPU_TOKENS_PER_PADDING
-        else:
-            fits = padding <= np.cumsum(candidate_lengths) / _GPU_TOKENS_PER_PADDING
-        size = fits.sum()
+        # An input has at least one token, so no more than these can fit.
+        size = _count_inputs_that_fit(lengths[remaining[:max_tokens]], max_tokens, device_type, rule)
         yield remaining[:size]
         remaining = remaining[size:]
+
+
+def _count_inputs_that_fit(lengths: Indices, max_tokens: int, device_type: str, rule: BatchingRule) -> int:
+    """Return how many inputs make the next batch, which is at least one. `lengths` start with the longest."""
+    if rule is BatchingRule.NONE:
+        return 1
+    if rule is BatchingRule.PACKED:
+        return max(1, int((np.cumsum(lengths) <= max_tokens).sum()))
+    longest = int(lengths[0])
+    candidate_lengths = lengths[: max(1, max_tokens // longest)]
+    padding = np.cumsum(longest - candidate_lengths)  # Of the batch that would end at each candidate.
+    if rule is BatchingRule.EQUAL_LENGTH:
+        fits = padding == 0
+    elif device_type == "cpu":
+        fits = padding <= max_tokens / _CPU_TOKENS_PER_PADDING
+    else:
+        fits = padding <= np.cumsum(candidate_lengths) / _GPU_TOKENS_PER_PADDING
+    return int(fits.sum())
 
 
 def group_into_passes(batches: Sequence[Indices], lengths: Indices, max_tokens: int) -> list[list[Indices]]:

@@ -11,16 +11,11 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-import transformers
 from accelerate.utils import align_module_device
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import eager_mask, sdpa_mask
 
 from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
 
-# The architectures whose attention is plain scaled dot-product attention, which `_attend` computes.
-_PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
 # The parameters of `mallopt`, as glibc's malloc.h numbers them.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -125,41 +120,3 @@ def use_onednn_unpacked(linear: torch.nn.Linear) -> None:
         return torch.ops.mkldnn._linear_pointwise(states, linear.weight, linear.bias, *_THEN_NOTHING)
 
     linear.forward = forward
-
-
-def use_plain_attention(network: Any, precision: str) -> None:
-    """In bf16, compute BERT-like attention with plain products, since torch's fused kernel gains nothing from bf16."""
-    if precision == "bf16" and network.config.model_type in _PLAIN_ATTENTION:
-        transformers.AttentionInterface.register("probestore", _attend)
-        transformers.AttentionMaskInterface.register("probestore", eager_mask)
-        network.set_attn_implementation("probestore")
-
-
-def _attend(
-    module: Any, query: Any, key: Any, value: Any, mask: Any, scaling: float, **unused: Any
-) -> tuple[torch.Tensor, None]:
-    """Compute scaled dot-product attention, as transformers calls for it. No attention weights are returned."""
-    scores = (query * scaling) @ key.transpose(2, 3)
-    if mask is not None:
-        scores += mask.to(scores.dtype)
-    return (scores.softmax(-1) @ value).transpose(1, 2).contiguous(), None
-
-
-def use_steady_attention(network: Any) -> None:
-    """Have a model that generates compute attention so that its rounding does not depend on the batch."""
-    if network.config._attn_implementation == "sdpa":
-        transformers.AttentionInterface.register("probestore-sdpa", _attend_steadily)
-        transformers.AttentionMaskInterface.register("probestore-sdpa", sdpa_mask)
-        network.set_attn_implementation("probestore-sdpa")
-
-
-def _attend_steadily(module: Any, query: Any, key: Any, value: Any, mask: Any, **options: Any) -> tuple[Any, None]:
-    """Attend from a single new token with plain products, since torch's fused kernel rounds that by the batch."""
-    rows, heads, tokens, dim = query.shape
-    if tokens > 1 or mask is None or mask.dtype != torch.bool:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    # Heads that share their keys are multiplied together, which saves copying the keys for each.
-    grouped = query.reshape(rows, key.shape[1], -1, dim) * (options.get("scaling") or dim**-0.5)
-    scores = (grouped @ key.transpose(2, 3)).masked_fill(~mask[..., : key.shape[2]], float("-inf"))
-    output = scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value
-    return output.reshape(rows, 1, heads, -1), None

@@ -66,9 +66,8 @@ def _estimate_result_bytes(placement: Placement, budget: MemoryBudget, block_byt
     if placement.streamed_layer_bytes:
         # On a CPU, the waiting states also leave holes in the heap.
         return 2 * budget.round_bytes if is_cpu else budget.round_bytes
-    # One set of vectors is computed while another is written. A GPU takes several blocks together if they fit.
-    one_set = block_bytes if is_cpu else max(block_bytes, budget.vector_bytes)
-    return 2 * one_set
+    # One set of vectors is computed while another is written. A set has several blocks if they fit.
+    return 2 * max(block_bytes, budget.vector_bytes)
 
 
 def _choose_device_to_plan_for(source: ModelSource) -> tuple[torch.device, int]:

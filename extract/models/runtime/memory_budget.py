@@ -17,13 +17,17 @@ _BYTES_INSIDE_A_LAYER = 40
 _BYTES_BETWEEN_LAYERS = 12  # While a batch in lockstep waits for the others.
 # Interrupting a round in lockstep loses all its work, so rounds are capped. A CPU takes minutes for one of this size.
 _MAX_ROUND_BYTES = {"cpu": 400_000_000, "mps": 1_000_000_000, "cuda": 4_000_000_000}
-_MAX_VECTOR_BYTES = 1_000_000_000  # The host gets a copy of the vectors, so they must fit there too.
+# The host gets a copy of a GPU's vectors, so they must fit there too. A CPU gains little from a long round.
+_MAX_VECTOR_BYTES = {"cpu": 170_000_000, "mps": 1_000_000_000, "cuda": 1_000_000_000}
+# Any other round is capped in batches, since a block of long texts has few vectors for its work.
+_MAX_ROUND_BATCHES = 32
 
 
 @dataclass(frozen=True)
 class MemoryBudget:
     """The memory budget of a loaded network."""
 
+    device_type: str
     dim: int  # The width of its hidden states.
     batch_tokens: int  # The most tokens in a batch, padding included.
     round_bytes: int  # The most memory for what a round holds on to.
@@ -34,7 +38,7 @@ class MemoryBudget:
         device_type = placement.device.type
         third = placement.bytes_for_batches // 3
         batch_tokens = min(MAX_BATCH_TOKENS[device_type], third // (dim * _BYTES_INSIDE_A_LAYER))
-        return cls(dim, max(1, batch_tokens), min(third, _MAX_ROUND_BYTES[device_type]))
+        return cls(device_type, dim, max(1, batch_tokens), min(third, _MAX_ROUND_BYTES[device_type]))
 
     @property
     def batch_bytes(self) -> int:
@@ -49,7 +53,12 @@ class MemoryBudget:
     @property
     def vector_bytes(self) -> int:
         """The most memory for pooled vectors, in a round that keeps those of every layer until it ends."""
-        return min(self.round_bytes, _MAX_VECTOR_BYTES)
+        return min(self.round_bytes, _MAX_VECTOR_BYTES[self.device_type])
+
+    @property
+    def round_tokens(self) -> int:
+        """The most tokens in such a round."""
+        return _MAX_ROUND_BATCHES * self.batch_tokens
 
     def halve(self, failed_batch_tokens: int) -> Self:
         """Return the budget to go on with after a batch of so many tokens ran out of memory."""

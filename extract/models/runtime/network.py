@@ -10,7 +10,7 @@ model's output, and so have been through any final norm.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from inspect import signature
 from typing import Any
 
@@ -25,9 +25,11 @@ from probestore.extract.models.loading import freeing, weights
 from probestore.extract.models.loading.meta_model import MetaModel
 from probestore.extract.models.loading.model_configs import is_decoder
 from probestore.extract.models.loading.source import ModelSource
-from probestore.extract.models.runtime import cpu_kernels
+from probestore.extract.models.runtime import attention, cpu_kernels, packing
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
+from probestore.extract.models.runtime.packing import PackedBatch
 
+AnyBatch = Batch | PackedBatch
 _BatchRun = Generator[torch.Tensor, None, None]  # Yields one batch's hidden states, layer after layer.
 _StatesByLayer = Iterator[Iterator[torch.Tensor]]  # For each layer, each batch's hidden states.
 
@@ -94,6 +96,12 @@ class Network:
         """Give the network's memory back. It cannot run afterwards."""
         freeing.dismantle(self.model)
 
+    def use_packed_batches(self) -> None:
+        """Take packed batches from now on, and no padded ones, if the architecture allows. `batching_rule` tells."""
+        if self.is_tested and self.meta_model.text_config.model_type in packing.PACKED_ARCHITECTURES:
+            packing.use_packed_attention(self.text_part)
+            self.batching_rule = BatchingRule.PACKED
+
     @property
     def runs_in_lockstep(self) -> bool:
         """Whether batches should run in lockstep, since some layers are streamed."""
@@ -114,12 +122,12 @@ class Network:
                 f"{model_name}'s tokenizer has more tokens than its weights. Save the two that belong together."
             )
 
-    def iter_hidden_states(self, batches: Sequence[Batch], last_layer: int) -> _StatesByLayer:
+    def iter_hidden_states(self, batches: Sequence[AnyBatch], last_layer: int) -> _StatesByLayer:
         """Run batches in lockstep, and for each layer up to `last_layer`, yield an iterator over their hidden states.
 
         Each batch's states are (input, token, dim). Use up one layer's iterator before asking for the next.
         """
-        return self._run_in_lockstep([self._run(batch) for batch in batches], last_layer)
+        return self._run_in_lockstep([self._run(batch, last_layer) for batch in batches], last_layer)
 
     def hidden_states_at(self, batches: Sequence[Batch], layer: int) -> list[torch.Tensor]:
         """Return each batch's hidden states at one layer."""
@@ -144,16 +152,22 @@ class Network:
         with ExitStack() as skipping:
             for skipped in self.layers[:layer]:
                 skipping.enter_context(replace_forward(skipped, self._pass_through))
-            runs = [self._run(batch, states) for batch, states in zip(batches, hidden_states, strict=True)]
+            pairs = zip(batches, hidden_states, strict=True)
+            runs = [self._run(batch, self.depth - 1, states) for batch, states in pairs]
             return _take_last_layer(self._run_in_lockstep(runs, self.depth - 1, skipped_layers=layer))
 
-    def forward(self, batch: Batch, **options: Any) -> Any:
+    def forward(self, batch: AnyBatch, **options: Any) -> Any:
         """Call the text part on a batch in the ordinary way, and return its output. Use it inside `computing`."""
         ids = hardware.to_device(batch.ids.astype(np.int64), self.device)
-        mask = hardware.to_device(batch.mask.astype(np.int64), self.device)
+        if isinstance(batch, PackedBatch):
+            positions = batch.find_positions(self.meta_model.text_config)
+            options["position_ids"] = hardware.to_device(positions, self.device)
+            options["packed_runs"] = batch.list_runs()
+        else:
+            options["attention_mask"] = hardware.to_device(batch.mask.astype(np.int64), self.device)
         if batch.type_ids is not None and batch.type_ids.any() and self._takes_type_ids(int(batch.type_ids.max())):
             options["token_type_ids"] = hardware.to_device(batch.type_ids, self.device)
-        return self.text_part(input_ids=ids, attention_mask=mask, **options)
+        return self.text_part(input_ids=ids, **options)
 
     def _takes_type_ids(self, largest: int) -> bool:
         """Return whether the model has embeddings that say which text of a pair a token is in.
@@ -173,7 +187,7 @@ class Network:
 
     def _switch_to_onednn(self) -> None:
         """Use faster CPU kernels. Streamed layers get theirs later, each time that they are fetched."""
-        cpu_kernels.use_plain_attention(self.text_part, self.precision)
+        attention.use_plain_attention(self.text_part, self.precision)
         if self.meta_model.has_head:
             cpu_kernels.use_onednn_unpacked(self.model.get_output_embeddings())
         for layer in self.layers:
@@ -199,7 +213,7 @@ class Network:
                 with self._keep_on_device(modules):
                     yield (next(run) for run in runs)
 
-    def _run(self, batch: Batch, first_layer_input: torch.Tensor | None = None) -> _BatchRun:
+    def _run(self, batch: AnyBatch, last_layer: int, first_layer_input: torch.Tensor | None = None) -> _BatchRun:
         """Yield a batch's hidden states, computing each layer only when it is asked for if the network can pause."""
         if not self.can_pause:
             with self.computing():
@@ -209,13 +223,23 @@ class Network:
         forward_pass = _ForwardPass(lambda: self.forward(batch).last_hidden_state)
         forward_pass.first_layer_input = first_layer_input
         try:
-            while not forward_pass.dead:
-                with self.computing():
+            for layer in range(last_layer + 1):
+                skipping = self._skip_unpooled_tokens(batch, layer) if layer == last_layer else nullcontext()
+                with self.computing(), skipping:
                     hidden_states = forward_pass.switch()  # It runs to the next pause, or returns the last layer.
                 yield hidden_states
         finally:
             with self.computing():
                 forward_pass.throw()  # This ends a pass that was left at an earlier layer.
+
+    def _skip_unpooled_tokens(self, batch: AnyBatch, layer: int) -> AbstractContextManager[None]:
+        """Return a context in which `layer` is computed only for the tokens that a packed batch names."""
+        # A feed-forward block that is set to run in chunks never sees the whole row.
+        is_chunked = getattr(self.meta_model.text_config, "chunk_size_feed_forward", 0)
+        if not isinstance(batch, PackedBatch) or batch.pooled_tokens is None or layer == 0 or is_chunked:
+            return nullcontext()
+        tokens = hardware.to_device(batch.pooled_tokens, self.device)
+        return packing.computing_only(self.layers[layer - 1], tokens, batch.ids.size)
 
     def _add_pausing_hooks(self) -> None:
         """Make a forward pass pause at the input of the first layer, and at the output of each but the model's last.

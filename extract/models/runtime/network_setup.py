@@ -101,5 +101,5 @@ def make_trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEX
 
 def report_batching_rule(source: ModelSource, network: Network) -> None:
     """Tell the user if the network cannot take ordinary padded batches, which makes it slower."""
-    if network.batching_rule is not BatchingRule.ANY:
+    if network.batching_rule in (BatchingRule.EQUAL_LENGTH, BatchingRule.NONE):
         say(f"{source.name}'s vectors depend on their batch, so each input runs with {network.batching_rule.value}.")

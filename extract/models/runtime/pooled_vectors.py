@@ -31,31 +31,50 @@ class Pooler:
         `ids[window[r]][start[r]:stop[r]]`.
     batch
         The numbers of the inputs that make up this batch, in its order.
+    input_starts, width
+        Where each of those inputs starts once the batch's rows are laid end to end, and the length of a row.
     poolings
         Which of a row's subwords give its vector: "first", "last", "mean" or "first-piece". That is the first one too,
         unless it is only a word-start marker such as "▁", and then it is the next.
+
+    Attributes
+    ----------
+    tokens
+        The positions, in those rows laid end to end, of all the tokens that any pooling reads.
     """
 
-    def __init__(self, windows: Windows, batch: Indices, poolings: Sequence[str], device: torch.device) -> None:
+    def __init__(
+        self,
+        windows: Windows,
+        batch: Indices,
+        input_starts: Indices,
+        width: int,
+        poolings: Sequence[str],
+        device: torch.device,
+    ) -> None:
         self._device = device
-        self._width = max(len(windows.ids[window]) for window in batch)  # The padded length of each input.
+        self._width = width
         # -1 stands for an input that is not in this batch. The extra entry is for rows with no subwords (window -1).
-        position_in_batch = np.full(len(windows.ids) + 1, -1)
-        position_in_batch[batch] = np.arange(len(batch))
-        rows = np.flatnonzero(position_in_batch[windows.window] >= 0)
+        start_of_window = np.full(len(windows.ids) + 1, -1)
+        start_of_window[batch] = input_starts
+        rows = np.flatnonzero(start_of_window[windows.window] >= 0)
         self._rows = to_device(rows, device)
 
-        # Each row's positions among the batch's tokens, once its inputs are laid end to end.
-        input_start = position_in_batch[windows.window[rows]] * self._width
+        input_start = start_of_window[windows.window[rows]]
         start = input_start + windows.start[rows]
         stop = input_start + windows.stop[rows]
         single_tokens = {"first": windows.first, "last": windows.last, "first-piece": windows.first_piece}
         self._poolings = []
+        tokens_by_pooling = []
         for pooling in poolings:
             if pooling == "mean":
-                self._poolings.append(_make_mean_pooling(start, stop, device))
+                tokens, offsets = _list_spans(start, stop)
+                self._poolings.append(_make_mean_pooling(tokens, offsets, device))
             else:
-                self._poolings.append(_make_single_token_pooling(input_start + single_tokens[pooling][rows], device))
+                tokens = input_start + single_tokens[pooling][rows]
+                self._poolings.append(_make_single_token_pooling(tokens, device))
+            tokens_by_pooling.append(tokens)
+        self.tokens = np.unique(np.concatenate(tokens_by_pooling))
 
     def pool(self, hidden_states: torch.Tensor, into: torch.Tensor) -> None:
         """Pool one layer's (input, token, dim), and write the batch's rows of `into`, which is (pooling, row, dim)."""
@@ -73,14 +92,18 @@ def _make_single_token_pooling(positions: Indices, device: torch.device) -> _Poo
     return lambda tokens: tokens.index_select(0, on_device)
 
 
-def _make_mean_pooling(start: Indices, stop: Indices, device: torch.device) -> _Pooling:
-    """Return a pooling that averages `tokens[start[r]:stop[r]]` for each row r."""
+def _list_spans(start: Indices, stop: Indices) -> tuple[Indices, Indices]:
+    """Return the positions `start[r]:stop[r]` of every row r in one list, and the offset at which each row's begin."""
     sizes = stop - start
-    # `embedding_bag` takes all the rows' positions in one list, and the offset in that list at which each row begins.
     offsets = np.cumsum(sizes) - sizes
-    positions = to_device(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), device)
+    return np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), offsets
+
+
+def _make_mean_pooling(positions: Indices, offsets: Indices, device: torch.device) -> _Pooling:
+    """Return a pooling that averages each row's tokens, which are given as `_list_spans` lists them."""
+    positions_on_device = to_device(positions, device)
     offsets_on_device = to_device(offsets, device)
-    return lambda tokens: torch.nn.functional.embedding_bag(positions, tokens, offsets_on_device, mode="mean")
+    return lambda tokens: torch.nn.functional.embedding_bag(positions_on_device, tokens, offsets_on_device, mode="mean")
 
 
 class VectorAllocator:

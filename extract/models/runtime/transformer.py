@@ -11,6 +11,7 @@
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,9 +32,10 @@ from probestore.extract.models.encoder import (
 )
 from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import batching, network_setup
-from probestore.extract.models.runtime.batching import Batch
+from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_out_of_memory_error
-from probestore.extract.models.runtime.network import Network
+from probestore.extract.models.runtime.network import AnyBatch, Network
+from probestore.extract.models.runtime.packing import PackedBatch
 from probestore.extract.models.runtime.pooled_vectors import Pooler, VectorAllocator, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
@@ -41,6 +43,7 @@ from probestore.extract.models.tokenizers.windows import Windows
 from probestore.store.records import Machine, Tokens
 
 _Pass = list[Indices]  # Its batches, each as the numbers of its windows.
+_MAX_SHARE_WORTH_PICKING = 0.9  # If more of a batch's tokens are pooled, picking them out costs more than it saves.
 
 
 class _OverflowWatch:
@@ -82,7 +85,8 @@ class TransformerEncoder(Encoder):
         self._tokenizers = tokenizers
         self._length_limit = length_limit
         self._last_layer = last_layer
-        self._subwords = tokenizers.make_subwords(Tokens(), length_limit)
+        self._tokens = Tokens()
+        self._subwords = tokenizers.make_subwords(self._tokens, length_limit)
         self._device = hardware.choose_device(source.study.device)
         self._allocator = VectorAllocator(self._device)
         self._load(precision)
@@ -93,6 +97,7 @@ class TransformerEncoder(Encoder):
         self._network: Network = network_setup.open_network(
             self._source, self._device, precision, self._last_layer, self._subwords
         )
+        self._network.use_packed_batches()
         self.depth = self._network.depth
         self.dim = self._network.dim
         self.machine = Machine(self._device.type, self._network.precision)
@@ -100,9 +105,13 @@ class TransformerEncoder(Encoder):
         self._padding_id = network_setup.choose_padding_id(self._network, self._subwords)
 
     def _reload(self, precision: str) -> None:
+        self.close()
+        self._load(precision)
+
+    def close(self) -> None:
+        """Give the network's memory back."""
         self._network.close()
         del self._network
-        self._load(precision)
 
     def list_narrow_precisions(self) -> list[str] | None:
         """Return the 16-bit types that are fast on the device, or None for a quantised model, which has no choice."""
@@ -116,23 +125,24 @@ class TransformerEncoder(Encoder):
 
     def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Change to the tokenizer that a split needs, and return the token counts that only a whole split gives."""
+        self._tokens = tokens
         self._subwords = self._tokenizers.make_subwords(tokens, self._length_limit)
-        return self._subwords.count_split(table["text"], unit)
+        return self._tokenizers.cache.count_split(self._subwords, tokens, table["text"], unit)
 
     def prepare(self, block: Block) -> PreparedBlock:
         """Tokenise a block into `Windows`, and raise if the embeddings lack any of its tokens."""
-        prepared = self._subwords.prepare(block)
+        prepared = self._tokenizers.cache.prepare(self._subwords, self._tokens, block)
         largest_id = max(map(max, prepared.inputs.ids), default=0)
         self._network.require_known_id(largest_id, self._source.model.name)
         return prepared
 
     def should_encode_together(self, blocks: Sequence[PreparedBlock], request: VectorRequest) -> bool:
-        """Return whether encoding these blocks in one call gains time, and fits the memory budget."""
+        """Return whether these blocks fit the budget together. They then share batches, and any repeated input."""
+        token_count = sum(block.inputs.lengths.sum() for block in blocks)
         if self._network.runs_in_lockstep:
-            return sum(block.inputs.lengths.sum() for block in blocks) <= self._budget.lockstep_tokens
-        if self._device.type == "cpu":  # There no batch mixes blocks, so taking several would gain nothing.
+            return token_count <= self._budget.lockstep_tokens
+        if token_count > self._budget.round_tokens:
             return False
-        # A GPU needs many sentences to choose from, to fill a batch with little padding.
         row_count = sum(len(block.inputs.window) for block in blocks)  # `window` has one entry for each row.
         row_bytes = len(request.poolings) * len(request.layers) * self.dim * np.dtype(request.dtype).itemsize
         return row_count * row_bytes <= self._budget.vector_bytes
@@ -144,10 +154,10 @@ class TransformerEncoder(Encoder):
         if not self._network.has_layer(max(request.layers)):
             self._last_layer = max(request.layers)
             raise StartOver(partial(self._reload, self._network.precision))
-        windows_by_block = [block.inputs for block in blocks]
-        windows = Windows.concatenate(windows_by_block)
-        # On a CPU no batch mixes blocks. So taking more blocks together changes no batch, and so no vector.
-        batches = self._make_batches(windows_by_block if self._device.type == "cpu" else [windows])
+        windows = Windows.concatenate([block.inputs for block in blocks])
+        rule = self._network.batching_rule  # Which inputs may share a batch without changing each other's states.
+        batch_tokens = self._budget.batch_tokens
+        batches = list(batching.divide_into_batches(windows.lengths, batch_tokens, self._device.type, rule))
         is_lockstep = self._network.runs_in_lockstep
         pass_tokens = self._budget.lockstep_tokens if is_lockstep else 0
         passes = batching.group_into_passes(batches, windows.lengths, pass_tokens)
@@ -161,17 +171,6 @@ class TransformerEncoder(Encoder):
                 raise
             self._halve_budget(len(blocks), windows.lengths, passes)
             raise StartOver from None
-
-    def _make_batches(self, parts: Sequence[Windows]) -> list[Indices]:
-        """Divide each part's windows into batches. The windows are numbered on from one part to the next."""
-        batches = []
-        first_window = 0
-        for part in parts:
-            rule = self._network.batching_rule  # Which inputs may share a batch without changing each other's states.
-            for batch in batching.divide_into_batches(part.lengths, self._budget.batch_tokens, self._device.type, rule):
-                batches.append(first_window + batch)
-            first_window += len(part.ids)
-        return batches
 
     def _encode_all_layers(
         self, windows: Windows, passes: list[_Pass], request: VectorRequest, advance: Advance
@@ -207,18 +206,26 @@ class TransformerEncoder(Encoder):
         self, windows: Windows, batches: _Pass, request: VectorRequest, advance: Advance
     ) -> Iterator[Iterator[tuple[Pooler, torch.Tensor]]]:
         """For each layer up to the last requested one, yield an iterator over each batch's pooler and hidden states."""
-        poolers = []
-        padded_batches = []
-        for batch in batches:
-            poolers.append(Pooler(windows, batch, request.poolings, self._device))
-            inputs = [windows.ids[window] for window in batch]
-            type_ids = [windows.type_ids[window] for window in batch] if windows.type_ids else []
-            padded_batches.append(Batch.from_inputs(inputs, self._padding_id, type_ids))
-        share_of_tokens = sum(batch.mask.sum() for batch in padded_batches) / windows.lengths.sum()
+        poolers, inputs = zip(*(self._make_batch(windows, batch, request.poolings) for batch in batches), strict=True)
+        share_of_tokens = windows.lengths[np.concatenate(batches)].sum() / windows.lengths.sum()
         last_layer = request.layers[-1]
-        for layer_states in self._network.iter_hidden_states(padded_batches, last_layer):
+        for layer_states in self._network.iter_hidden_states(inputs, last_layer):
             yield zip(poolers, layer_states, strict=True)
             advance(share_of_tokens / (last_layer + 1))
+
+    def _make_batch(self, windows: Windows, numbers: Indices, poolings: Sequence[str]) -> tuple[Pooler, AnyBatch]:
+        """Return the pooler for the windows with these numbers, and their batch in the form that the network takes."""
+        inputs = [windows.ids[window] for window in numbers]
+        type_ids = [windows.type_ids[window] for window in numbers] if windows.type_ids else []
+        batch: AnyBatch
+        if self._network.batching_rule is BatchingRule.PACKED:
+            batch = PackedBatch.from_inputs(inputs, type_ids)
+        else:
+            batch = Batch.from_inputs(inputs, self._padding_id, type_ids)
+        pooler = Pooler(windows, numbers, batch.starts, batch.ids.shape[1], poolings, self._device)
+        if isinstance(batch, PackedBatch) and len(pooler.tokens) <= _MAX_SHARE_WORTH_PICKING * batch.ids.size:
+            batch = replace(batch, pooled_tokens=pooler.tokens)
+        return pooler, batch
 
     def _allocate(self, windows: Windows, request: VectorRequest, layer_count: int) -> torch.Tensor:
         """Return a tensor of (pooling, layer, row, dim) to pool into. Rows with no subwords are set to zeros."""
@@ -238,11 +245,11 @@ class TransformerEncoder(Encoder):
 
     def _halve_budget(self, block_count: int, lengths: Indices, passes: list[_Pass]) -> None:
         """Halve the memory budget after running out, or raise if the work was already as small as it can be."""
-        divisible_sizes = []  # The padded tokens of each batch that has several inputs.
+        divisible_sizes = []  # The tokens of each batch that has several inputs.
         for batches in passes:
             for batch in batches:
                 if len(batch) > 1:
-                    divisible_sizes.append(len(batch) * int(lengths[batch[0]]))
+                    divisible_sizes.append(int(lengths[batch].sum()))
         has_shared_pass = any(len(batches) > 1 for batches in passes)
         if block_count == 1 and not divisible_sizes and not has_shared_pass:
             raise make_out_of_memory_error(self._source.name, int(lengths.max(initial=0))) from None

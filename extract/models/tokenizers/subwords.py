@@ -65,7 +65,7 @@ class Subwords:
         self.tokenizer = tokenizer
         self.prefix, self.suffix = _find_special_tokens(tokenizer)
         self._limit = limit
-        self.segment = segment or self._segment_by_tokenizer
+        self.segment = segment or partial(_segment_by_tokenizer, tokenizer)
         self._encode = partial(tokenizer.encode, add_special_tokens=False)
         self._bare_marker_ids = _find_bare_marker_ids(tokenizer)
         self._is_causal = False
@@ -175,12 +175,6 @@ class Subwords:
             return self.segment(words).ids
         return [self._encode(word) for word in words]
 
-    def _segment_by_tokenizer(self, texts: Sequence[str]) -> Segments:
-        encoded = self.tokenizer(
-            list(texts), add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False
-        )
-        return Segments(encoded["input_ids"], encoded["offset_mapping"])
-
     def _starts_with_bare_marker(self, alignment: Alignment) -> NDArray[np.bool_]:
         """Return, for each word, whether its first subword is a bare marker."""
         # The extra entry is for an empty word at the very end, which starts past the last subword.
@@ -274,6 +268,11 @@ class Subwords:
         row_stop = np.minimum(stop - shift, window_stop)[rows]
         first_piece = np.minimum(row_start + skips_marker[rows], row_stop - 1)
         return Windows(list(numbers), window[rows], row_start, row_stop, row_start, row_stop - 1, first_piece)
+
+
+def _segment_by_tokenizer(tokenizer: Any, texts: Sequence[str]) -> Segments:
+    encoded = tokenizer(list(texts), add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False)
+    return Segments(encoded["input_ids"], encoded["offset_mapping"])
 
 
 def _find_row_words(alignment: Alignment, block: Block) -> Indices:

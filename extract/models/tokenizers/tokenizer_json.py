@@ -7,12 +7,12 @@ tokenizer_config.json. `trained_tokenizer.py` decides when this file is used.
 A *language tag* is the token that tells a translation model, such as NLLB, the language of its text.
 """
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from probestore.extract.models.loading.unigram_files import UnigramFile, read_unigram_file
 from probestore.extract.models.tokenizers.special_tokens import takes_language_tag
 from probestore.extract.models.tokenizers.subwords import Subwords
 
@@ -117,25 +117,19 @@ def is_known_to_follow(loaded: Any, file: Path, config: Mapping[str, Any]) -> bo
 
     if get_algorithm(loaded.backend_tokenizer) != "Unigram":
         return False
-    content = json.loads(file.read_bytes())
-    unigram = content["model"]
-    if unigram.get("unk_id") is None or unigram.get("byte_fallback") or not isinstance(unigram["vocab"], list):
+    unigram = read_unigram_file(file)
+    if unigram is None or not _has_same_vocabulary(loaded, unigram):
         return False
-    if not _has_same_vocabulary(loaded, content):
-        return False
-    unigram["vocab"] = unigram["vocab"][: unigram["unk_id"] + 1]
-    small_backend = Tokenizer.from_str(json.dumps(content))
+    small_backend = Tokenizer.from_str(unigram.rules)
     _apply_config(small_backend, loaded, config)
     has_same_rules = _describe_rules(small_backend) == _describe_rules(loaded.backend_tokenizer)
     return has_same_rules and _has_same_special_tokens(small_backend, loaded)
 
 
-def _has_same_vocabulary(loaded: Any, content: Mapping[str, Any]) -> bool:
-    """Return whether `loaded` has the same token at each id as the `content` of a Unigram tokenizer.json."""
-    pieces = [piece for piece, _score in content["model"]["vocab"]]
-    tokens_by_id = dict(enumerate(pieces))
-    for token in content.get("added_tokens", []):
-        tokens_by_id[token["id"]] = token["content"]
+def _has_same_vocabulary(loaded: Any, unigram: UnigramFile) -> bool:
+    """Return whether `loaded` has the same token at each id as a Unigram tokenizer.json."""
+    pieces = [piece for piece, _score in unigram.vocabulary]
+    tokens_by_id = dict(enumerate(pieces)) | unigram.added_tokens
     backend = loaded.backend_tokenizer
     if backend.get_vocab_size(with_added_tokens=False) != len(pieces):
         return False

@@ -9,17 +9,17 @@ user's settings, and `model.tokenizer` holds the keywords that it gives for load
 """
 
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say, warn, warn_once
 from probestore.core.resources.models import Model
 from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, format_warnings
+from probestore.extract import libraries
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.templates import Template, find_template
@@ -27,11 +27,14 @@ from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
 from probestore.extract.models.tokenizers.control_tokens import ControlTokens
 from probestore.extract.models.tokenizers.special_tokens import find_language_tag, find_start_token, get_current_tag
 from probestore.extract.models.tokenizers.subwords import Subwords
+from probestore.extract.models.tokenizers.token_cache import TokenCache
 from probestore.extract.models.tokenizers.trained_tokenizer import TrainedTokenizer, find_trained_tokenizer
 from probestore.store.records import Tokens
 
 _TEXTS_AT_ONCE = 512
 _LEAST_ROOM_FOR_TEXT = 4  # In tokens. That is enough for a pair, with what separates its texts.
+
+_in_use: list["ModelTokenizers"] = []  # Those of the model that ran last, if one has run in this command.
 
 
 class ModelTokenizers:
@@ -40,6 +43,7 @@ class ModelTokenizers:
     def __init__(self, model: Model, revision: str | None) -> None:
         self._model = model
         self._revision = revision
+        self.cache = TokenCache()
         self._default_tag = ""  # The language tag that the loaded tokenizer starts with, if any. `loaded` sets it.
         self._reported: set[str] = set()  # The files and languages that the user has been told about.
 
@@ -68,18 +72,17 @@ class ModelTokenizers:
 
         Tokenizers are large, so a model that waits for its turn should not hold them.
         """
+        self.cache.clear()
         vars(self).pop("_trained", None)
         if not keep_loaded:
             vars(self).pop("loaded", None)
 
-    def hand_over(self) -> Self:
-        """Move the loaded tokenizer to a copy of this object, and return the copy.
-
-        The running model keeps the copy, so the tokenizer is freed with it. This object lasts for the whole run.
-        """
-        receiver = copy(self)
-        vars(self).pop("loaded", None)
-        return receiver
+    def start_using(self) -> None:
+        """Keep these tokenizers until another model runs or the command ends, so that the model's twin has them too."""
+        if _in_use != [self]:
+            _release_those_in_use()
+            _in_use.append(self)
+            libraries.when_call_ends(_release_those_in_use)
 
     def can_load(self) -> bool:
         """Return whether the tokenizer can be loaded. If not, warn that stored results are not checked against it."""
@@ -181,6 +184,11 @@ class ModelTokenizers:
             self._trained.save(folder)
         else:
             self.loaded.save_pretrained(folder)
+
+
+def _release_those_in_use() -> None:
+    if _in_use:
+        _in_use.pop().release(keep_loaded=False)
 
 
 def _splits_any_differently(trained: TrainedTokenizer, texts: Iterable[str]) -> bool:

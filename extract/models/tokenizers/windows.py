@@ -28,25 +28,27 @@ class Windows:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """Join the windows of several blocks, with each block's rows after those of the one before."""
-        ids: list[tuple[int, ...]] = []
-        type_ids: list[tuple[int, ...]] = []
+        """Join the windows of several blocks, with each block's rows after those of the one before.
+
+        A window that several blocks have, such as a sentence that straddles two, is kept once.
+        """
+        numbers: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}  # By token ids and type ids.
         renumbered = []
         has_pairs = any(part.type_ids for part in parts)
         for part in parts:
-            renumbered.append(np.where(part.window == NO_WINDOW, NO_WINDOW, part.window + len(ids)))
-            ids += part.ids
-            if has_pairs:
-                type_ids += part.type_ids or [(0,) * len(window_ids) for window_ids in part.ids]
+            type_ids = part.type_ids or [(0,) * len(ids) if has_pairs else () for ids in part.ids]
+            new_numbers = [numbers.setdefault(key, len(numbers)) for key in zip(part.ids, type_ids, strict=True)]
+            # `NO_WINDOW`, as an index, picks the last entry.
+            renumbered.append(np.array([*new_numbers, NO_WINDOW])[part.window])
         return cls(
-            ids,
+            [ids for ids, _ in numbers],
             window=np.concatenate(renumbered),
             start=np.concatenate([part.start for part in parts]),
             stop=np.concatenate([part.stop for part in parts]),
             first=np.concatenate([part.first for part in parts]),
             last=np.concatenate([part.last for part in parts]),
             first_piece=np.concatenate([part.first_piece for part in parts]),
-            type_ids=type_ids,
+            type_ids=[type_ids for _, type_ids in numbers] if has_pairs else [],
         )
 
     @cached_property
