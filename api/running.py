@@ -125,11 +125,6 @@ def analyse(
             return BestRows.read(best_rows, Reader(repository))
 
 
-def analyse_step(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:
-    """Analyse, and return each task's best rows, for a study that is loaded already."""
-    return analysing.analyse(open_repository(store), study, force)
-
-
 @document_settings
 def audit(
     study: StudySource = None, *, quiet: bool = False, **settings: Unpack[setting_groups.AuditKeywords]

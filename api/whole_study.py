@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import pandas as pd
 
+from probestore.analysis.engine import analysing
 from probestore.api.calls import StudySource, document_settings, keep_labels, open_for_writing, running
 from probestore.api.model_commands import erase_step, finetune_step, generate_step, likelihood_step, steer_step
 from probestore.api.reading import report
-from probestore.api.running import analyse_step, coverage_step, extract_step
+from probestore.api.running import coverage_step, extract_step
 from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say
@@ -27,6 +28,8 @@ from probestore.store.repository import require_folder_to_write
 
 if TYPE_CHECKING:
     from probestore.api.discarding import InParts
+
+_Step = Callable[[Study, Location], object]  # Runs one command on a loaded study and a store.
 
 
 @overload
@@ -101,26 +104,6 @@ def run(
     def study_for(command: str) -> Study:
         return load_study(study, settings, command, require_folder_to_write(store))
 
-    def in_parts() -> "InParts":
-        from probestore.api.discarding import InParts
-
-        return InParts(study_for("extract"), study_for("analyse"), open_for_writing(store))
-
-    def extract_in_parts(_study: Study, _store: Location) -> None:
-        in_parts().run(force)
-
-    # In the order that they run.
-    steps: dict[str, Callable[[Study, Location], object]] = {
-        "extract": extract_in_parts if discard_vectors else extract_step,
-        # With `discard_vectors`, each part was analysed as it was extracted. This then does what no part could alone.
-        "analyse": partial(analyse_step, force=force and not discard_vectors),
-        "finetune": finetune_step,
-        "erase": erase_step,
-        "generate": generate_step,
-        "likelihood": likelihood_step,
-        "steer": steer_step,
-        "coverage": coverage_step,
-    }
     with running("run", study, settings, quiet, store, dry_run) as loaded_study:
         commands = _commands_for(loaded_study)
         if dry_run and "steer" in commands:
@@ -130,11 +113,14 @@ def run(
             if "extract" not in commands:
                 return work
             say(f"Likelihood also needs {work['passes'].sum():,} passes, of {work['tokens'].sum():,} tokens in all.")
+        if dry_run and discard_vectors:
+            return _divide_into_parts(study_for, store).plan()
         if dry_run:
-            return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
+            return extract_step(study_for("extract"), store, dry_run)
         # Refuse a folder that the report must not overwrite now, rather than after hours of work.
         require_unedited_page(require_local_folder(out))
         require_study_outside_report(study or "study.toml", require_local_folder(out))
+        steps = _list_steps(study_for, force, discard_vectors)
         needed_steps = {command: step for command, step in steps.items() if command in commands}
         failures = _run_steps(needed_steps, study_for, store)
         keep_labels(loaded_study, store)  # The names that the report shows for the models.
@@ -147,6 +133,43 @@ def run(
     return page
 
 
+def _list_steps(study_for: Callable[[str], Study], force: bool, discard_vectors: bool) -> dict[str, _Step]:
+    """Return each command's step, in the order that they run. `study_for` loads the study for a command."""
+    from probestore.api.overlapping import OverlappingExtraction
+
+    overlapping = OverlappingExtraction(partial(study_for, "analyse"))
+
+    def extract(study: Study, store: Location) -> None:
+        if discard_vectors:
+            _divide_into_parts(study_for, store).run(force)
+        elif force:  # Everything is fitted again once extraction ends, so a head start would be wasted.
+            extract_step(study, store)
+        else:
+            overlapping.run(study, open_for_writing(store))
+
+    def analyse(study: Study, store: Location) -> None:
+        # With `discard_vectors`, each part was analysed as it was extracted. This then does what no part could alone.
+        is_forced = force and not discard_vectors
+        analysing.analyse(open_repository(store), study, is_forced, had_head_start=overlapping.has_computed)
+
+    return {
+        "extract": extract,
+        "analyse": analyse,
+        "finetune": finetune_step,
+        "erase": erase_step,
+        "generate": generate_step,
+        "likelihood": likelihood_step,
+        "steer": steer_step,
+        "coverage": coverage_step,
+    }
+
+
+def _divide_into_parts(study_for: Callable[[str], Study], store: Location) -> "InParts":
+    from probestore.api.discarding import InParts
+
+    return InParts(study_for("extract"), study_for("analyse"), open_for_writing(store))
+
+
 def _commands_for(study: Study) -> set[str]:
     """Return the commands that run the analyses that a study names. With none named, extract and analyse."""
     commands = set()
@@ -157,9 +180,7 @@ def _commands_for(study: Study) -> set[str]:
     return commands
 
 
-def _run_steps(
-    steps: Mapping[str, Callable[[Study, Location], object]], study_for: Callable[[str], Study], store: Location
-) -> list[str]:
+def _run_steps(steps: Mapping[str, _Step], study_for: Callable[[str], Study], store: Location) -> list[str]:
     """Run each command's step, and return the messages of those that failed."""
     failures = []
     for command, step in steps.items():

@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 from rich.console import Console
@@ -16,6 +15,7 @@ _SECONDS_BETWEEN_REDRAWS = 0.5
 
 # Markup is off because messages quote users' text.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_shown_warnings: set[str] = set()  # By `warn_once`.
 
 
 class _ConsoleHandler(logging.Handler):
@@ -60,10 +60,11 @@ def warn(message: str) -> None:
     _logger.warning(message)
 
 
-@cache
 def warn_once(message: str) -> None:
-    """Warn, unless this process has already given the same warning."""
-    warn(message)
+    """Warn, unless this process has already shown the same warning."""
+    if message not in _shown_warnings and _logger.isEnabledFor(logging.WARNING):
+        _shown_warnings.add(message)
+        warn(message)
 
 
 def complain(message: str) -> None:

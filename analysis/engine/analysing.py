@@ -38,23 +38,26 @@ from probestore.core.settings.analysis_recording import AnalysisRecorder
 from probestore.core.settings.study import Study
 from probestore.store.query import score_table
 from probestore.store.records import Result, StudyRecord, Update, is_baseline_name
-from probestore.store.repository import Repository
+from probestore.store.repository import Repository, Writer
 
 # Computes pending work in the store at a path, and returns the messages of what failed.
 _Runner = Callable[[Path, Mapping[str, Pending]], list[str]]
 
 
-def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.DataFrame]:
+def analyse(repository: Repository, study: Study, force: bool, had_head_start: bool = False) -> dict[str, pd.DataFrame]:
     """Compute the results that the study asks for and the store lacks, or with `force` all of them.
 
     Return each analysis's rows at the best layer, by its name. Failures are raised together, at the end.
+    `had_head_start` says that this command has computed some results already, through `head_start.py`.
     """
-    with analyse_and_keep(repository, study, force) as best_rows:
+    with analyse_and_keep(repository, study, force, had_head_start) as best_rows:
         return best_rows
 
 
 @contextmanager
-def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
+def analyse_and_keep(
+    repository: Repository, study: Study, force: bool, had_head_start: bool = False
+) -> Iterator[dict[str, pd.DataFrame]]:
     """Do as `analyse` does, and yield its tables. Until the block ends, no other command deletes what was computed."""
     # A study's `[task.NAME]` tables declare the user's own probing tasks. `with_columns_declared` adds a table for each
     # task that is only the name of a column of labels.
@@ -63,13 +66,14 @@ def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Itera
     # `at_one_moment` calls a function on a fixed view of the store, which other commands' writes do not change.
     plans, failures = repository.at_one_moment(partial(plan_study, study=study, force=force))
     todo = find_pending(repository.path, all_work(plans), force)
-    if not todo:
+    has_new_results = bool(todo) or had_head_start
+    if not has_new_results:
         _say_why_nothing_runs(study, plans)
 
     run = partial(_run_with_progress, study=study)
     with _protect_from_deletion(repository, plans, todo):
         with repository.writing(announce=False) as writer:
-            if todo:
+            if has_new_results:
                 writer.prepare()  # Creates the store, or brings it to the current format.
                 writer.record_tasks(declared_tasks)
             failures += _run_and_activate(repository, plans, todo, run)
@@ -80,7 +84,7 @@ def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Itera
             failures += _run_and_activate(repository, follow_ups, follow_up_todo, run)
 
             # A task's new `--task-metric` is recorded even if its scores in that metric were already stored.
-            if todo or study.task_metric:
+            if has_new_results or study.task_metric:
                 writer.record_tasks(_tasks_that_worked(repository, study, plans), is_analysed=True)
             writer.record_studies(_study_records(repository, study, plans))
         failures += _refresh_scores(repository, study, force)
@@ -127,21 +131,24 @@ def _run_and_activate(
 
     Every planned result then becomes the one that is shown under its key, even if it had been set aside.
     """
+    with repository.writing(Update(results=all_results(plans)), announce=False) as writer:
+        declare_analyses(writer, plans, todo)
+        return run(repository.path, todo)
+
+
+def declare_analyses(writer: Writer, plans: Sequence[Plan], todo: Mapping[str, Pending]) -> None:
+    """Store the declarations that `todo` needs. This comes before its results, so that none is without one."""
     tasks_with_work: set[str] = set()
     for pending in todo.values():
         tasks_with_work.update(result.task for result in pending.results)
-
-    with repository.writing(Update(results=all_results(plans)), announce=False) as writer:
-        if todo:
-            writer.prepare()
-        # Declarations are written before the results, so that no result is without one. Two sorts of analysis have
-        # theirs written even when they have nothing to compute: a plug-in, so that a new title or view needs no new
-        # scores, and a probing task (marked by `recognised_by`), whose leading metric follows its settings.
-        for plan in plans:
-            analysis = plan.analysis
-            if analysis.name in tasks_with_work or analysis.recognised_by or not registry.is_built_in(analysis):
-                writer.declare(analysis.declaration)
-        return run(repository.path, todo)
+    if todo:
+        writer.prepare()
+    # Two sorts of analysis are declared even when they have nothing to compute: a plug-in, so that a new title or view
+    # needs no new scores, and a probing task (marked by `recognised_by`), whose leading metric follows its settings.
+    for plan in plans:
+        analysis = plan.analysis
+        if analysis.name in tasks_with_work or analysis.recognised_by or not registry.is_built_in(analysis):
+            writer.declare(analysis.declaration)
 
 
 def _run_silently(root: Path, todo: Mapping[str, Pending]) -> list[str]:

@@ -10,7 +10,7 @@ narrowed to the models, languages and layers that were asked for.
 - A result's `inputs` are the fingerprints (hashes) of the labels and the groups that it reads.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -67,10 +67,12 @@ def all_results(plans: Iterable[Plan]) -> list[Result]:
     return list(results_by_address.values())
 
 
-def plan_study(repository: Repository, study: Study, force: bool) -> tuple[list[Plan], list[str]]:
+def plan_study(
+    repository: Repository, study: Study, force: bool, is_wanted: Callable[[Analysis], bool] = lambda analysis: True
+) -> tuple[list[Plan], list[str]]:
     """Return the plans that have any work, and a message for each thing that could not be planned.
 
-    `force` allows an analysis to replace results of a later version of itself.
+    `force` allows an analysis to replace results of a later version of itself. `is_wanted` can leave analyses out.
     """
     plans = []
     failures = []
@@ -78,7 +80,8 @@ def plan_study(repository: Repository, study: Study, force: bool) -> tuple[list[
         selection = Selection(repository, study, corpus)
         analyses = cast(list[Analysis], study.analyses(corpus)) or _default_analyses(selection)
         for analysis in analyses:
-            if analysis.command != "analyse":  # Another command runs it, such as `finetune`.
+            # Another command runs some analyses, such as `finetune`.
+            if analysis.command != "analyse" or not is_wanted(analysis):
                 continue
             try:
                 plan = _plan_analysis(selection, analysis, force)

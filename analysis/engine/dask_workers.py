@@ -18,6 +18,7 @@ import types
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ from probestore.store.records import Result
 from probestore.store.repository import Repository
 
 _WORKER_OVERHEAD_BYTES = 500_000_000
+_USUAL_TASK_BYTES = 1_000_000_000  # Enough to probe a base-sized model on 200,000 words.
+_BACKGROUND_NICENESS = 10
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
 _SECONDS_BETWEEN_WORKER_CHECKS = 3
@@ -89,8 +92,10 @@ def run(
             workers = max(1, min(CPU_COUNT, memory // worker_bytes))
         workers = min(workers, len(todo))
         _require_memory(largest, worker_bytes, memory // workers)
-        with _start_local_cluster(workers) as client:
-            return _collect_failures(client, _submit(client, root, None, todo), description)
+        with _start_local_cluster(workers, memory) as client:
+            queue = TaskQueue(client, root)
+            queue.submit(todo)
+            return queue.wait(description)
 
     # A token is written in the store, so that each worker can prove that it sees this very store.
     with Repository(root).token() as token, _connect(scheduler) as client:
@@ -98,20 +103,37 @@ def run(
         if has_workers:
             _check_workers(client, root, token, largest, task_bytes)
         # Submit before any wait, because an adaptive cluster starts workers only once it has tasks.
-        futures = _submit(client, root, token, todo)
+        queue = TaskQueue(client, root, token)
+        queue.submit(todo)
         if not has_workers:
             say("Waiting for a worker to join the scheduler.")
             _wait_for_a_worker(client)
             _check_workers(client, root, token, largest, task_bytes)
-        return _collect_failures(client, futures, description)
+        return queue.wait(description)
+
+
+@contextmanager
+def start_in_background(root: Path, workers: int | None, memory: int) -> Iterator[tuple["TaskQueue", int] | None]:
+    """Start local workers before their work is known, to run beside this process in `memory` bytes.
+
+    Yield their queue and the most bytes that one task may take, or None if not even one worker fits.
+    """
+    workers = min(workers or CPU_COUNT, memory // (_WORKER_OVERHEAD_BYTES + _USUAL_TASK_BYTES))
+    if workers < 1:
+        yield None
+        return
+    with _start_local_cluster(workers, memory) as client:
+        for address in client.nthreads():
+            distributed.fire_and_forget(client.submit(_get_ready, workers=[address], pure=False, priority=1))
+        yield TaskQueue(client, root), memory // workers - _WORKER_OVERHEAD_BYTES
 
 
 # Starting or joining a cluster.
 
 
 @contextmanager
-def _start_local_cluster(workers: int) -> Iterator[Any]:
-    """Start single-threaded worker processes, which share the memory equally, and yield their client."""
+def _start_local_cluster(workers: int, memory: int) -> Iterator[Any]:
+    """Start single-threaded worker processes, which share `memory` bytes equally, and yield their client."""
     environment = dict(os.environ)
     main_module = sys.modules["__main__"]
     # Spawned workers would run the user's script again, unless it had a `__main__` guard.
@@ -122,7 +144,7 @@ def _start_local_cluster(workers: int) -> Iterator[Any]:
             distributed.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
-                memory_limit=_memory_limit() // workers,
+                memory_limit=memory // workers,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
@@ -130,14 +152,19 @@ def _start_local_cluster(workers: int) -> Iterator[Any]:
             ) as cluster,
             distributed.Client(cluster, set_as_default=False) as client,
         ):
+            _restore_environment(environment)
             client.run(gc.set_threshold, _OBJECTS_BETWEEN_COLLECTIONS)
             yield client
     finally:
         sys.modules["__main__"] = main_module
-        # The cluster leaves its one-thread settings in this process's environment.
-        for name in set(os.environ) - set(environment):
-            del os.environ[name]
-        os.environ.update(environment)
+        _restore_environment(environment)
+
+
+def _restore_environment(environment: Mapping[str, str]) -> None:
+    """Undo the one-thread settings that Dask leaves in this process's environment whenever it starts a worker."""
+    for name in set(os.environ) - set(environment):
+        del os.environ[name]
+    os.environ.update(environment)
 
 
 @contextmanager
@@ -209,31 +236,44 @@ def _require_memory(work: Work, needed_bytes: int, available_bytes: int) -> None
 # Submitting tasks, and waiting for them.
 
 
-def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pending]) -> dict[Any, str]:
-    """Hand every task to the scheduler, with earlier work at a higher priority. Return each future's work's name."""
-    futures_by_key: dict[str, list[Any]] = {}
-    last_future_by_shares: dict[Hashable, Any] = {}
-    name_by_future: dict[Any, str] = {}
-    keys_to_divide = _choose_work_to_divide(todo, sum(client.nthreads().values()))
+class TaskQueue:
+    """The tasks that have been handed to one scheduler. A local cluster needs no `token`."""
 
-    for position, (key, pending) in enumerate(todo.items()):
-        work = pending.work
-        needed_futures = []
-        for need in pending.needs:
-            needed_futures += futures_by_key[need]
-        batches = [pending.results]
-        if key in keys_to_divide:
-            batches = [[result] for result in pending.results]
+    def __init__(self, client: Any, root: Path, token: str | None = None) -> None:
+        self._client = client
+        self._root = root
+        self._token = token
+        self._futures_by_key: dict[str, list[Any]] = {}
+        self._name_by_future: dict[Any, str] = {}
 
-        submit = partial(client.submit, _execute, root, token, work.name, _pickle(work), pure=False, priority=-position)
-        # Work with equal `shares` can use the same cached values, so it is steered to one worker. See `_execute`.
-        beside = last_future_by_shares.get(work.shares)
-        futures = [submit(results, pending.overwrites, *needed_futures, beside=beside) for results in batches]
-        futures_by_key[key] = futures
-        if work.shares is not None:
-            last_future_by_shares[work.shares] = futures[-1]
-        name_by_future |= dict.fromkeys(futures, work.name)
-    return name_by_future
+    def submit(self, todo: Mapping[str, Pending]) -> None:
+        """Hand over the work that the queue has not had yet, with earlier work at a higher priority."""
+        todo = {key: pending for key, pending in todo.items() if key not in self._futures_by_key}
+        last_future_by_shares: dict[Hashable, Any] = {}
+        keys_to_divide = _choose_work_to_divide(todo, sum(self._client.nthreads().values()))
+
+        for key, pending in todo.items():
+            work = pending.work
+            needed_futures = []
+            for need in pending.needs:
+                needed_futures += self._futures_by_key[need]
+            batches = [pending.results]
+            if key in keys_to_divide:
+                batches = [[result] for result in pending.results]
+
+            task = (_execute, self._root, self._token, work.name, _pickle(work))
+            submit = partial(self._client.submit, *task, pure=False, priority=-len(self._futures_by_key))
+            # Work with equal `shares` can use the same cached values, so it is steered to one worker. See `_execute`.
+            beside = last_future_by_shares.get(work.shares)
+            futures = [submit(results, pending.overwrites, *needed_futures, beside=beside) for results in batches]
+            self._futures_by_key[key] = futures
+            if work.shares is not None:
+                last_future_by_shares[work.shares] = futures[-1]
+            self._name_by_future |= dict.fromkeys(futures, work.name)
+
+    def wait(self, description: str) -> list[str]:
+        """Wait for all the tasks, with a progress bar, and return the messages of those that failed."""
+        return _collect_failures(self._client, self._name_by_future, description)
 
 
 def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
@@ -302,6 +342,13 @@ def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
 
 
 # On a worker.
+
+
+def _get_ready() -> None:
+    """Import what probes need while the first model loads, and give way to the process that feeds the GPU."""
+    if hasattr(os, "nice"):
+        os.nice(_BACKGROUND_NICENESS)
+    import_module("sklearn.neural_network")
 
 
 def _execute(

@@ -12,7 +12,7 @@ are hidden, but kept until `prune`. `import_vectors` and `run --discard-vectors`
 - A job's *extractor* is its model or baseline before loading, and its *unit* is what gets a vector: a word or sentence.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -121,18 +121,27 @@ class Extraction:
 
     def run_all(self) -> pd.DataFrame:
         """Check and run all the jobs, and return the plan. Any failures are raised at the end."""
+        plan = self.check()
+        self.run(self.jobs)
+        self.conclude(plan)
+        return plan
+
+    def check(self) -> pd.DataFrame:
+        """Do all that must come before the first write, and return the plan."""
         self.recheck()
         plan = self.plan(self.jobs)
         self.require_feasible(plan)
         self.announce()
-        self.run(self.jobs)
+        return plan
+
+    def conclude(self, plan: pd.DataFrame) -> None:
+        """Say what was stored of the plan, or raise the failures."""
         if self.jobs and not self.failures:
             if (plan["state"] == plan_table.STORED).all():
                 say(f"All of it is in {self.repository} already.")
             else:
                 say(f"Stored {size_in_words(plan['bytes'].sum())} in {self.repository}.")
         self.raise_failures()
-        return plan
 
     # The plan.
 
@@ -233,15 +242,15 @@ class Extraction:
 
     # Running.
 
-    def run(self, jobs: Sequence[Job]) -> None:
-        """Run some of the jobs, one model after another."""
+    def run(self, jobs: Sequence[Job], after_job: Callable[[Job], None] = lambda job: None) -> None:
+        """Run some of the jobs, one model after another. `after_job` gets each once its vectors are published."""
         for name, jobs_of_model in _group_by_extractor(jobs).items():
             with self._catching_failure_of(name):
-                self._run_model(jobs_of_model)
+                self._run_model(jobs_of_model, after_job)
         freeing.free_networks()
         _warn_of_tokenisation(jobs, self.repository)
 
-    def _run_model(self, jobs: list[Job]) -> None:
+    def _run_model(self, jobs: list[Job], after_job: Callable[[Job], None]) -> None:
         """Run the jobs of one model or baseline. It is loaded only if one of them lacks vectors."""
         keys = [job.key for job in jobs]
         missing_words = [filling.count_missing_words(job, job.writers(self.repository)) for job in jobs]
@@ -251,6 +260,7 @@ class Extraction:
             with self.repository.using(passes=keys):
                 for job in jobs:
                     self._run_job(job, encoder=None, advance=lambda words: None)
+                    after_job(job)
             return
 
         extractor = jobs[0].extractor
@@ -272,6 +282,8 @@ class Extraction:
                 for job in jobs:
                     if job.split.unit == unit:
                         self._run_job(replace(job, extractor=extractor), encoder, advance)
+                        after_job(job)
+        encoder.close()
 
     def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
         """Lock a job's vectors, compute any that are missing, and publish them."""

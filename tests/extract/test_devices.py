@@ -41,7 +41,7 @@ def generate(source, **settings):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
 def test_a_gpu_that_cannot_run_is_passed_over_or_refused(tiny, monkeypatch, caplog):
-    messages.warn_once.cache_clear()
+    monkeypatch.setattr(messages, "_shown_warnings", set())
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(ProbestoreError, match=r"cannot run on cuda:0 .* --device cpu"):
         stored_means(tiny(), device="cuda")
