@@ -1,62 +1,87 @@
-"""probestore beside an expert's script, its own first release and other tools: XLM-R-base on MasakhaPOS isiXhosa.
+"""probestore's speed beside an expert's script, two earlier commits and other tools.
 
-    python benchmarks/compare.py [--repeats 3]
+    python benchmarks/compare.py [--repeats 3] [--only study,probes,…]
 
-Every time is a whole command's, from start-up to the last byte written. Run it on an idle machine, in a git checkout.
+Every time is a whole command's, from start-up to the last byte written. Rivals run in turns, so that a change in the
+machine's speed falls on both. Run it on an idle machine, in a git checkout. Each table row is printed as it is known.
 """
 
 import argparse
 import json
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from measuring import (
     MODEL,
     REPOSITORY,
     Run,
     command,
+    command_at,
     install_peers,
     median_seconds,
     peer,
     print_table,
     read_words,
-    released,
     size_of,
     spread,
     timed,
-    unpack_release,
+    unpack_commit,
     write_conll,
     write_lines,
 )
 
 from probestore import open_store
 from probestore.analysis.methods import control_labels
+from probestore.extract.models.hardware import CPU, list_narrow_precisions
 
-STUDY = ("--task", "pos", "--data", "masakhapos", "--language", "xho", "--model", MODEL)
-FEW = ("extract", "--data", "few", "--model", MODEL)
-HERE, RELEASE = Path(__file__).parent, Path("release")
-Runs = dict[str, list[Run]]
+RELEASE = "9c6085f"  # Version 0.2.0.
+SAME_RECIPE = "8dfe712"  # The last commit with padded batches. It has today's probes, so its scores should be today's.
+POS = ("--task", "pos", "--data", "masakhapos", "--model", MODEL)
+STUDY = (*POS, "--language", "xho", "--device", "cpu")
+SIB = ("--task", "language", "--data", "sib200", "--language", "swh", "--model", "HuggingFaceTB/SmolLM2-135M")
+FEW = ("--data", "few", "--model", MODEL)
+STAND_IN_TOKENS_A_SECOND = 5_000  # Slow for a GPU, so that the two stages take about as long: the hardest case.
+METRICS = ("accuracy", "control_accuracy")
+HERE = Path(__file__).parent
+FACTS: dict[str, str] = {}  # What is measured besides times.
+ACCURACIES: dict[str, dict[str, list[float]]] = {}  # By who was run, and by metric: each layer's score on test.
 
 
-def prepare(words: pd.DataFrame) -> None:
-    unpack_release(RELEASE)
-    write_lines(Path("sentences.txt"), words)
-    write_conll(Path("conll"), words)
-    write_conll(Path("few/xho"), words[words["sentence"].isin(words.groupby("split")["sentence"].first())])
-    control = control_labels(words["text"], words.query("split == 'train'")["pos"], seed=0)
-    labels = {"split": words["split"], "accuracy": words["pos"], "control_accuracy": control}
-    np.savez("labels.npz", allow_pickle=False, **{name: np.array(list(values)) for name, values in labels.items()})
-    command(*FEW, *anew("warm-up"))
-    released(RELEASE, *FEW, *anew("warm-up"))
+@dataclass(frozen=True)
+class Row:
+    """One comparison. Its ratio is how many times as fast probestore is, and should be at least `target`."""
+
+    title: str
+    ours: list[Run]
+    rival: str
+    theirs: list[Run]
+    target: float | None = None
+
+    def format(self) -> list[str]:
+        ratio = median_seconds(self.theirs) / median_seconds(self.ours)
+        verdict = f"{self.target:g}×, {'met' if ratio >= self.target else 'missed'}" if self.target else ""
+        peaks = " and ".join(f"{max(run.peak_bytes for run in runs) / 1e9:.2f}" for runs in (self.ours, self.theirs))
+        return [self.title, spread(self.ours), f"{self.rival}: {spread(self.theirs)}", f"{ratio:.2f}×", verdict, peaks]
+
+
+def in_turns(repeats: int, *rivals: Callable[[], Run]) -> list[list[Run]]:
+    """Run each rival in turn, several times over, and return each one's runs."""
+    rounds = [[rival() for rival in rivals] for _ in range(repeats)]
+    return [list(runs) for runs in zip(*rounds, strict=True)]
+
+
+def in_sequence(first: Run, second: Run) -> Run:
+    return Run(first.seconds + second.seconds, max(first.peak_bytes, second.peak_bytes), second.output)
 
 
 def anew(store: str) -> tuple[str, str]:
@@ -64,50 +89,103 @@ def anew(store: str) -> tuple[str, str]:
     return "--store", store
 
 
-def analysis(store: str, *arguments: object) -> tuple[object, ...]:
+def extract(store: str, *arguments: object, commit: str = "") -> Run:
+    run = partial(command_at, commit) if commit else command
+    return run("extract", *arguments, *anew(store))
+
+
+def analyse(store: str, *arguments: object, commit: str = "") -> Run:
     shutil.rmtree(Path(store, "results"), ignore_errors=True)
-    return "analyse", "--task", "pos", "--store", store, *arguments
+    run = partial(command_at, commit) if commit else command
+    return run("analyse", "--task", "pos", "--store", store, *arguments)
 
 
-def precision() -> str:
-    """The one that probestore chose for this CPU. The expert's script gets it too."""
-    return str(open_store("ours").catalog()["precision"].iloc[0])
+def note_accuracies(name: str, store: str) -> None:
+    rows = open_store(store).results("pos", split="test")
+    ACCURACIES[name] = {metric: rows["value"][rows["metric"] == metric].tolist() for metric in METRICS}
 
 
-def measure_in_turns(runs: Runs) -> None:
-    """Rivals run one after the other, so that a change in the machine's speed falls on both."""
-    runs["start-up"].append(command(*FEW, *anew("few-store")))
-    runs["released start-up"].append(released(RELEASE, *FEW, *anew("few-store")))
-    runs["released extraction"].append(released(RELEASE, "extract", *STUDY, *anew("released")))
-    runs["extraction"].append(command("extract", *STUDY, *anew("ours")))
-    runs["one seed"].append(analyse_and_keep("one seed", "--seeds", 1))
-    runs["rerun"].append(command("analyse", "--task", "pos", "--seeds", 1, "--store", "ours"))
-    runs["expert"].append(timed(sys.executable, HERE / "expert.py", MODEL, "conll", "expert", precision()))
-    runs["ridge"].append(analyse_and_keep("ridge", "--probe", "ridge"))
-    runs["released MLP"].append(released(RELEASE, *analysis("released")))
-    runs["MLP"].append(analyse_and_keep("MLP", "--workers", 2))
-    runs["one worker"].append(command(*analysis("ours", "--workers", 1)))
+@cache
+def time_study(precision: str, repeats: int) -> tuple[list[Run], ...]:
+    """Return our extractions, our whole studies, the expert's and, in fp32, the release's extractions."""
+    settings = (*STUDY, "--precision", precision)
+    rivals = [
+        partial(extract, precision, *settings),
+        partial(analyse, precision, "--seeds", 1),
+        partial(timed, sys.executable, HERE / "expert.py", MODEL, "conll", "expert", precision),
+    ]
+    if precision == "fp32":
+        rivals.append(partial(extract, "released", *settings, commit=RELEASE))
+    extractions, analyses, expert, *released = in_turns(repeats, *rivals)
+    note_accuracies(f"One seed, {precision}", precision)
+    ACCURACIES[f"Expert, {precision}"] = json.loads(expert[0].output)
+    return extractions, list(map(in_sequence, extractions, analyses)), expert, *released
 
 
-def analyse_and_keep(name: str, *arguments: object) -> Run:
-    run = command(*analysis("ours", *arguments))
-    open_store("ours").results("pos").to_parquet(f"{name}.parquet")
-    return run
+def compare_study(repeats: int) -> Iterator[Row]:
+    extractions, studies, expert, released = time_study("fp32", repeats)
+    yield Row("The isiXhosa POS study, fp32", studies, "the expert's script", expert, 1.1)
+    yield Row("Its extraction, fp32", extractions, RELEASE, released, 1.15)
+    if "bf16" in list_narrow_precisions(CPU):
+        _, studies, expert = time_study("bf16", repeats)
+        yield Row("The isiXhosa POS study, bf16", studies, "the expert's script", expert, 1.1)
+    else:
+        FACTS["The study in bf16"] = "not measured, since this CPU only emulates bf16"
 
 
-def measure_once(runs: Runs) -> None:
-    """These take minutes each."""
-    if precision() != "fp32":
-        runs["fp32"].append(command("extract", *STUDY, "--precision", "fp32", *anew("fp32")))
-    runs["minicons"].append(peer("minicons", MODEL, "sentences.txt", "minicons.npy"))
-    Path("minicons.npy").unlink()
-    runs["NeuroX"].append(peer("neurox", MODEL, "sentences.txt", "neurox.hdf5"))
-    runs["loop"].append(peer("loop", "neurox.hdf5", "labels.npz"))
-    runs["demo"].append(demo(REPOSITORY))
-    runs["released demo"].append(demo(RELEASE.resolve() / "probestore", f"PYTHONPATH={RELEASE.resolve()}"))
+def compare_decoder(repeats: int) -> Iterator[Row]:
+    extract_sib = partial(extract, "sib", *SIB, "--precision", "fp32", "--device", "cpu")
+    ours, theirs = in_turns(repeats, extract_sib, partial(extract_sib, commit=RELEASE))
+    yield Row("Extraction of SIB-200 Swahili, SmolLM2-135M, fp32", ours, RELEASE, theirs, 1.15)
 
 
-def demo(source: Path, *environment: str) -> Run:
+def compare_probes(repeats: int) -> Iterator[Row]:
+    """Each side probes the vectors that it extracted itself, so any change of score shows."""
+    extractions = time_study("fp32", repeats)[0]
+    padded = extract("padded", *STUDY, "--precision", "fp32", commit=SAME_RECIPE)
+    yield Row("Extraction of isiXhosa, fp32", extractions, SAME_RECIPE, [padded])
+    ours, theirs = in_turns(repeats, partial(analyse, "fp32"), partial(analyse, "padded", commit=SAME_RECIPE))
+    yield Row("Its MLP probes, three seeds", ours, SAME_RECIPE, theirs, 1.15)
+    note_accuracies("Three seeds", "fp32")
+    note_accuracies(SAME_RECIPE, "padded")
+    new, old = (pd.DataFrame(ACCURACIES[name]).to_numpy() for name in ("Three seeds", SAME_RECIPE))
+    FACTS[f"Largest change of a layer's test score since {SAME_RECIPE}"] = f"{100 * abs(new - old).max():.2f} points"
+    FACTS["`analyse` with nothing to do"] = spread([command("analyse", "--task", "pos", "--store", "fp32")])
+    FACTS["Ridge probes, three seeds"] = spread([analyse("fp32", "--probe", "ridge")])
+    note_accuracies("Ridge", "fp32")
+
+
+def compare_start_up(repeats: int) -> Iterator[Row]:
+    extract_few = partial(extract, "few-store", *FEW)
+    theirs, ours = in_turns(3 * repeats, partial(extract_few, commit=RELEASE), extract_few)
+    yield Row("Extraction of three sentences", ours, RELEASE, theirs, 1.3)
+    FACTS["`extract` with nothing to do"] = spread([command("extract", *FEW, "--store", "few-store")])
+
+
+def compare_overlap(repeats: int) -> Iterator[Row]:
+    """This runs once, since it takes minutes. `run` also writes the report, which neither stage does."""
+    stand_in = partial(timed, sys.executable, HERE / "stand_in.py", STAND_IN_TOKENS_A_SECOND)
+    settings = (*POS, "--device", "cpu", "--precision", "fp32")
+    stages = [stand_in("extract", *settings, *anew("six")), analyse("six", "--seeds", 1)]
+    report = command("report", "--store", "six")
+    whole = stand_in("run", *settings, "--seeds", 1, *anew("six"))
+    shutil.rmtree("six")
+    title = "`run` on six languages, with a stand-in for a GPU"
+    yield Row(title, [whole], "its longer stage", [max(stages, key=lambda run: run.seconds)], 1 / 1.25)
+    yield Row("The same", [whole], "its three commands in turn", [in_sequence(in_sequence(*stages), report)])
+    times = [spread([run]) for run in (*stages, report)]
+    FACTS["With the stand-in: `extract`, `analyse`, `report`"] = ", ".join(times)
+
+
+def compare_demo(repeats: int) -> Iterator[Row]:
+    released = Path(RELEASE).resolve()
+    ours, theirs = in_turns(
+        repeats, partial(run_demo, REPOSITORY), partial(run_demo, released / "probestore", f"PYTHONPATH={released}")
+    )
+    yield Row("`make demo`", ours, RELEASE, theirs, 1)
+
+
+def run_demo(source: Path, *environment: str) -> Run:
     """As after a fresh install: nothing is stored, and UMAP has compiled nothing."""
     folder = Path(tempfile.mkdtemp(dir=".")).resolve()
     (folder / "cli.py").symlink_to(source / "cli.py")
@@ -115,94 +193,78 @@ def demo(source: Path, *environment: str) -> Run:
     return timed("env", f"NUMBA_CACHE_DIR={folder}/numba", *environment, *make, f"BIN={Path(sys.executable).parent}")
 
 
-def read_layer() -> None:
-    import xarray  # noqa: F401  Imports are not timed, on either side.
-
-    started = time.perf_counter()
-    store = open_store("ours")
-    np.concatenate([store.words(split=split, layer=8).to_numpy()[0] for split in ("train", "dev", "test")])
-    print(time.perf_counter() - started)
-
-
-def in_turn(first: list[Run], second: list[Run]) -> list[Run]:
-    return [Run(one.seconds + other.seconds, 0, "") for one, other in zip(first, second, strict=True)]
-
-
-def speeds(runs: Runs) -> Iterator[tuple[str, ...]]:
-    runs["study"] = in_turn(runs["extraction"], runs["one seed"])
-    runs["NeuroX and the loop"] = in_turn(runs["NeuroX"], runs["loop"])
-    for title, ours, theirs in (
-        ("The whole study, one seed", "study", "NeuroX and the loop"),
-        ("The same", "study", "expert"),
-        (f"Extraction, {precision()}", "extraction", "released extraction"),
-        ("The same", "extraction", "minicons"),
-        ("Extraction, fp32", "fp32", "minicons"),
-        ("Start-up", "start-up", "released start-up"),
-        ("MLP probes, three seeds", "MLP", "released MLP"),
-        ("Ridge probes, three seeds", "ridge", "released MLP"),
-        ("MLP probes, two workers", "MLP", "one worker"),
-        ("`make demo`", "demo", "released demo"),
-    ):
-        if runs[ours]:
-            ratio = median_seconds(runs[theirs]) / median_seconds(runs[ours])
-            yield title, spread(runs[ours]), f"{theirs}: {spread(runs[theirs])}", f"{ratio:.2f}×"
-
-
-def rates_and_sizes(runs: Runs, repeats: int) -> Iterator[tuple[str, ...]]:
-    rates = [json.loads(timed(sys.executable, HERE / "pipeline.py").output) for _ in range(repeats)]
-    ours, plain = (statistics.median(own[name] for own in rates) for name in ("words a second", "with plain files"))
-    yield "Words a second, with a free model", f"{ours:,.0f}", f"plain files: {plain:,.0f}", f"{ours / plain:.0%}"
-    ours = float(timed(sys.executable, __file__, "--read").output)
-    theirs = float(peer("read", "neurox.hdf5").output.split()[-1])
-    yield "Reading one layer", f"{ours:.2f} s", f"NeuroX: {theirs:.1f} s", f"{theirs / ours:.0f}×"
-    ours, theirs = size_of(Path("ours/vectors")), size_of(Path("neurox.hdf5"))
-    yield "Disk", f"{ours / 1e6:.0f} MB", f"NeuroX: {theirs / 1e6:.0f} MB", f"{ours / theirs:.0%}"
-    yield "`analyse` with nothing left to do", spread(runs["rerun"]), "", ""
-    yield "Peak memory of extraction", f"{max(run.peak_bytes for run in runs['extraction']) / 1e9:.2f} GB", "", ""
-
-
-def centred_cosine(layer: int) -> float:
-    sides = [open_store(name).words(split="test", layer=layer).to_numpy()[0] for name in ("fp32", "ours")]
-    exact, narrow = (side - side.mean(0) for side in sides)
-    return float(((exact * narrow).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(narrow, axis=1)).mean())
-
-
-def print_accuracies(runs: Runs) -> None:
-    results = {name: pd.read_parquet(f"{name}.parquet") for name in ("MLP", "ridge", "one seed")}
-    results["released MLP"] = open_store("released").results("pos")
-    metrics = ("accuracy", "control_accuracy")
-    by_layer = {
-        name: {metric: own["value"][(own["split"] == "test") & (own["metric"] == metric)] for metric in metrics}
-        for name, own in results.items()
-    }
-    by_layer |= {name: json.loads(runs[name][0].output.splitlines()[-1]) for name in ("expert", "loop")}
-    rows = ([metric, *(f"{100 * np.mean(own[metric]):.2f}" for own in by_layer.values())] for metric in metrics)
-    print_table(["Test, %, mean of the layers", *by_layer], rows)
-
-
-def main(repeats: int) -> None:
+def compare_peers(repeats: int) -> Iterator[Row]:
+    """The peers run once, since they take minutes each."""
     install_peers()
+    extractions, studies, *_ = time_study("fp32", repeats)
+    yield Row("Extraction, fp32", extractions, "minicons", [peer("minicons", MODEL, "sentences.txt", "minicons.npy")])
+    Path("minicons.npy").unlink()
+    neurox = peer("neurox", MODEL, "sentences.txt", "neurox.hdf5")
+    loop = peer("loop", "neurox.hdf5", "labels.npz")
+    ACCURACIES["Loop"] = json.loads(loop.output.splitlines()[-1])
+    yield Row("The study, fp32", studies, "NeuroX and a loop", [in_sequence(neurox, loop)])
+    theirs = float(peer("read", "neurox.hdf5").output.split()[-1])
+    FACTS["Reading one layer"] = f"{time_reading('fp32'):.2f} s; NeuroX: {theirs:.1f} s"
+    FACTS["Disk"] = f"{size_of(Path('fp32/vectors')) / 1e6:.0f} MB; NeuroX: {size_of(Path('neurox.hdf5')) / 1e6:.0f} MB"
+
+
+def time_reading(folder: str) -> float:
+    open_store(folder).words(split="dev", layer=0).to_numpy()  # Imports are not timed, on either side.
+    started = time.perf_counter()
+    store = open_store(folder)
+    np.concatenate([store.words(split=split, layer=8).to_numpy()[0] for split in ("train", "dev", "test")])
+    return time.perf_counter() - started
+
+
+COMPARISONS = {
+    "start-up": compare_start_up,
+    "study": compare_study,
+    "decoder": compare_decoder,
+    "probes": compare_probes,
+    "overlap": compare_overlap,
+    "demo": compare_demo,
+    "peers": compare_peers,
+}
+
+
+def prepare() -> None:
+    """Write the rivals' input files, and run each commit once, which downloads the models and compiles its modules."""
+    words = read_words("masakhapos", "xho")
+    write_lines(Path("sentences.txt"), words)
+    write_conll(Path("conll"), words)
+    write_conll(Path("few/xho"), words[words["sentence"].isin(words.groupby("split")["sentence"].first())])
+    control = control_labels(words["text"], words.query("split == 'train'")["pos"], seed=0)
+    labels = {"split": words["split"], "accuracy": words["pos"], "control_accuracy": control}
+    np.savez("labels.npz", allow_pickle=False, **{name: np.array(list(values)) for name, values in labels.items()})
+    unpack_commit(RELEASE, ["conllu", "pycountry"])
+    unpack_commit(SAME_RECIPE)
+    for commit in ("", RELEASE, SAME_RECIPE):
+        extract("warm-up", *FEW, "--model", SIB[-1], commit=commit)
+
+
+def main(repeats: int, names: list[str]) -> None:
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(name, None)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    words = read_words("masakhapos", "xho")
-    runs: Runs = defaultdict(list)
+    print(f"{torch.cpu.get_capabilities().get('cpu_name')}, {torch.backends.cpu.get_cpu_capability()}\n")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        prepare(words)
-        for _ in range(repeats):
-            measure_in_turns(runs)
-        measure_once(runs)
-        print_table(["Measure", "probestore", "Beside", "Ratio"], [*speeds(runs), *rates_and_sizes(runs, repeats)])
-        if runs["fp32"]:
-            print(f"\nMean centred cosine with fp32, at the worst layer: {min(map(centred_cosine, range(13))):.5f}\n")
-        else:
-            print("\nThis CPU has no fast bf16, so every model ran in fp32.\n")
-        print_accuracies(runs)
+        prepare()
+        rows = (row.format() for name in names for row in COMPARISONS[name](repeats))
+        print_table(["Measure", "probestore", "Beside", "Times as fast", "Target", "Peaks, GB"], rows)
+    print()
+    print_table(["Also", ""], FACTS.items())
+    print()
+    means = []
+    for name, by_metric in ACCURACIES.items():
+        means.append([name, *(f"{100 * np.mean(by_metric[metric]):.2f}" for metric in METRICS)])
+    print_table(["Test, %, mean of the layers", "Accuracy", "Control accuracy"], means)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--read", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--only", default=",".join(COMPARISONS), help="Some of %(default)s.")
     given = parser.parse_args()
-    read_layer() if given.read else main(given.repeats)
+    main(given.repeats, given.only.split(","))

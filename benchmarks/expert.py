@@ -2,9 +2,9 @@
 
     python benchmarks/expert.py MODEL FOLDER_OF_CONLL_FILES OUT [bf16 | fp32]
 
-Batches are sorted by length, each layer is a float16 `.npy` file, and plain MLPs, stopped on dev, run under joblib.
-The model runs in bf16; give fp32 on a CPU that only emulates that. It prints the test accuracies, and has no intervals,
-no checks and no resuming.
+Batches are sorted by length, each layer is a float16 `.npy` file, and MLPs run under joblib. They follow the recipe of
+docs/methods.md. As in probestore, bf16 is for the matrix products alone. It prints the test accuracies, and has no
+intervals, no checks and no resuming.
 """
 
 import copy
@@ -19,7 +19,7 @@ from joblib import Parallel, delayed
 
 SPLITS = ("train", "dev", "test")
 TOKENS_A_BATCH = 2048
-PATIENCE = 5
+PATIENCE = 4
 
 
 def read(path: Path) -> list[list[list[str]]]:
@@ -43,7 +43,10 @@ def extract(name: str, sentences: list[list[str]], out: Path, precision: str) ->
     tokenizer = AutoTokenizer.from_pretrained(name)
     # On a CPU, the fused kernel gains nothing from bf16.
     dtype, attention = {"bf16": (torch.bfloat16, "eager"), "fp32": (torch.float32, "sdpa")}[precision]
-    model = AutoModel.from_pretrained(name, dtype=dtype, add_pooling_layer=False, attn_implementation=attention)
+    model = AutoModel.from_pretrained(name, dtype=torch.float32, add_pooling_layer=False, attn_implementation=attention)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.to(dtype)
     encoded = tokenizer(sentences, is_split_into_words=True, truncation=True)
     edges = np.cumsum([0, *map(len, sentences)])
     shape, depth = (int(edges[-1]), model.config.hidden_size), model.config.num_hidden_layers + 1
@@ -55,7 +58,7 @@ def extract(name: str, sentences: list[list[str]], out: Path, precision: str) ->
             firsts = {word: token for token, word in reversed(list(enumerate(encoded.word_ids(at))))}
             places += [(edges[at] + word, member, token) for word, token in firsts.items() if word is not None]
         rows, members, tokens = np.transpose(places)
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast("cpu", enabled=precision == "bf16"):
             for layer, state in zip(layers, model(**inputs, output_hidden_states=True).hidden_states, strict=True):
                 layer[rows] = state[members, tokens].half().numpy()
     return depth
@@ -69,25 +72,34 @@ def probe(file: Path, labels: np.ndarray, edges: list[int]) -> float:
     sklearn.set_config(assume_finite=True)
     features = np.load(file).astype(np.float32)
     features -= features[: edges[0]].mean(0)
-    features /= np.median(features[: edges[0]].std(0))
+    features /= features[: edges[0]].std(0)
     (train, dev, test), (known, on_dev, on_test) = np.split(features, edges), np.split(labels, edges)
+    rows, width = train.shape
+    batch_size = max(64, min(512, -(-rows // 32)))
     classifier = MLPClassifier(
         (50,),
-        learning_rate_init=2e-3,
-        batch_size=max(16, min(512, len(train) // 32)),
+        learning_rate_init=0.06 / width**0.5,
+        alpha=min(width / 64 * batch_size / rows, 2),
+        batch_size=batch_size,
         beta_1=np.float32(0.9),  # Python's floats would turn Adam's steps into float64.
         beta_2=np.float32(0.999),
         random_state=np.random.RandomState(0),
     )
-    best_score, best_epoch, classes = -1.0, 0, np.unique(known)
+    classifier.partial_fit(train[:batch_size], known[:batch_size], classes=np.unique(known))
+    for weights in (classifier.coefs_[0], *classifier.intercepts_):
+        weights *= 0.01
+    averaged, best_score, best_epoch = classifier, -1.0, 0
     for epoch in range(200):
-        classifier.partial_fit(train, known, classes=classes)
-        if (score := (classifier.predict(dev) == on_dev).mean()) > best_score:
-            best_score, best_epoch, best = score, epoch, copy.deepcopy((classifier.coefs_, classifier.intercepts_))
+        classifier.partial_fit(train, known)
+        earlier, averaged = averaged, copy.copy(classifier)
+        for name in ("coefs_", "intercepts_"):
+            pairs = zip(getattr(classifier, name), getattr(earlier, name), strict=True)
+            setattr(averaged, name, [(new + old) / 2 for new, old in pairs])
+        if (score := (averaged.predict(dev) == on_dev).mean()) > best_score:
+            best_score, best_epoch, best = score, epoch, averaged
         elif epoch - best_epoch >= PATIENCE:
             break
-    classifier.coefs_, classifier.intercepts_ = best
-    return float((classifier.predict(test) == on_test).mean())
+    return float((best.predict(test) == on_test).mean())
 
 
 def main(model: str, data: Path, out: Path, precision: str = "bf16") -> None:

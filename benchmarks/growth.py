@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from measuring import command, median_seconds, print_table, read_words, timed, unpack_release
+from measuring import command, median_seconds, print_table, read_words, timed, unpack_commit
 from synthetic import random_model
 
 from probestore.store import checksums, versions
@@ -139,7 +139,7 @@ def main() -> None:
     random_model(Path("model-0"), read_words("masakhapos", "xho")["text"], layers=12, dim=64, vocabulary=2000)
     Path("study.toml").write_text(STUDY)
     ours, scoring = measure(Path("ours").resolve(), is_released=False), [timed(sys.executable, "-c", SCORING)]
-    os.environ["PYTHONPATH"] = str(unpack_release(Path("release")))
+    os.environ["PYTHONPATH"] = str(unpack_commit("d0537ab", ["conllu", "pycountry"]))
     theirs = measure(Path("theirs").resolve(), is_released=True)
     scoring.append(timed(sys.executable, "-c", SCORING))
     rows = []

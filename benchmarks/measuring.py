@@ -9,13 +9,13 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 REPOSITORY = Path(__file__).parents[1]
 MODEL = "FacebookAI/xlm-roberta-base"
-RELEASED = "d0537ab"
 PEERS = REPOSITORY / ".venv-peers"
 # On Linux a process inherits its parent's peak memory, so a small one stands between us and the command.
 _LAUNCHER = """
@@ -47,16 +47,21 @@ def command(*arguments: object) -> Run:
     return timed(sys.executable, "-m", "probestore.cli", *arguments)
 
 
-def unpack_release(folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=REPOSITORY, capture_output=True, check=True).stdout
+def unpack_commit(commit: str, requirements: Sequence[str] = ()) -> Path:
+    """Put an earlier commit in a folder of that name, with the libraries that only it needs. Return its PYTHONPATH."""
+    folder = Path(commit).resolve()
+    archive = subprocess.run(["git", "archive", commit], cwd=REPOSITORY, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=BytesIO(archive)) as packed:
         packed.extractall(folder / "probestore", filter="data")
-    return folder.resolve()
+    if requirements:
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder)]
+        subprocess.run([*pip, *requirements], check=True)
+    return folder
 
 
-def released(folder: Path, *arguments: object) -> Run:
-    """A command of the first release, which `unpack_release` has put in `folder`."""
-    return timed("env", f"PYTHONPATH={folder.resolve()}", sys.executable, "-m", "probestore.cli", *arguments)
+def command_at(commit: str, *arguments: object) -> Run:
+    """Time a command of an earlier commit, which `unpack_commit` has put in the working folder."""
+    return timed("env", f"PYTHONPATH={Path(commit).resolve()}", sys.executable, "-m", "probestore.cli", *arguments)
 
 
 def peer(*arguments: object) -> Run:
@@ -87,8 +92,8 @@ def size_of(path: Path) -> int:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def read_words(data: object, language: str, task: str = "pos") -> pd.DataFrame:

@@ -73,7 +73,7 @@ class ExampleVectors:
     def compute(self, parts: Iterator[TextPart], sentences_to_skip: int = 0) -> Iterator[Batch]:
         """Yield the examples of the whole input in order, from the sentence after `sentences_to_skip`.
 
-        Blocks run on across the parts, so that they are those which `extract` would run, and round alike.
+        Blocks run on across the parts, so that they are those which `extract` would make.
         """
         block_rows = self._extractors.model.block_rows(self._group.table_unit)
         sentences_before = 0

@@ -3,9 +3,6 @@
 A *row* is one word or sentence of a split. Pooling happens on the device, so that only the pooled vectors are copied.
 """
 
-import math
-import weakref
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -104,30 +101,6 @@ def _make_mean_pooling(positions: Indices, offsets: Indices, device: torch.devic
     positions_on_device = to_device(positions, device)
     offsets_on_device = to_device(offsets, device)
     return lambda tokens: torch.nn.functional.embedding_bag(positions_on_device, tokens, offsets_on_device, mode="mean")
-
-
-class VectorAllocator:
-    """Allocates the tensors that pooled vectors are written into.
-
-    On a CPU, it reuses the memory of the last tensor that was freed, since new memory costs as much as filling it.
-    """
-
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=1)
-
-    def allocate(self, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
-        """Return an uninitialised tensor on the device."""
-        if self._device.type != "cpu":
-            return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        memory = self._spare.pop() if self._spare else None
-        if memory is None or len(memory) < size:
-            memory = np.empty(size, np.uint8)  # NumPy asks for huge pages, which are quicker to fill.
-        values = np.ndarray(shape, dtype, memory)
-        # The tensor keeps `values` alive, and every view of it keeps the tensor. So this runs only when all are gone.
-        weakref.finalize(values, self._spare.append, memory)
-        return torch.from_numpy(values)
 
 
 def to_host(pooled: torch.Tensor) -> Callable[[], NDArray[Any]]:

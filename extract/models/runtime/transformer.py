@@ -36,7 +36,7 @@ from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_out_of_memory_error
 from probestore.extract.models.runtime.network import AnyBatch, Network
 from probestore.extract.models.runtime.packing import PackedBatch
-from probestore.extract.models.runtime.pooled_vectors import Pooler, VectorAllocator, to_host
+from probestore.extract.models.runtime.pooled_vectors import Pooler, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.extract.models.tokenizers.windows import Windows
@@ -88,7 +88,6 @@ class TransformerEncoder(Encoder):
         self._tokens = Tokens()
         self._subwords = tokenizers.make_subwords(self._tokens, length_limit)
         self._device = hardware.choose_device(source.study.device)
-        self._allocator = VectorAllocator(self._device)
         self._load(precision)
         network_setup.report_batching_rule(source, self._network)  # Says so if it cannot take padded batches.
 
@@ -230,7 +229,7 @@ class TransformerEncoder(Encoder):
     def _allocate(self, windows: Windows, request: VectorRequest, layer_count: int) -> torch.Tensor:
         """Return a tensor of (pooling, layer, row, dim) to pool into. Rows with no subwords are set to zeros."""
         shape = (len(request.poolings), layer_count, len(windows.window), self.dim)
-        pooled = self._allocator.allocate(shape, request.dtype)
+        pooled = torch.empty(shape, dtype=getattr(torch, request.dtype), device=self._device)
         pooled[:, :, windows.empty_rows] = 0
         return pooled
 
