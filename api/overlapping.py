@@ -5,8 +5,8 @@ A `Job` is one pass of one model over one split. A *part* is one model on one la
 """
 
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
@@ -54,11 +54,19 @@ class OverlappingExtraction:
         extraction = Extraction.from_study(extraction_study, repository)
         plan = extraction.check()
         study = self._find_study_for_local_workers() if _leaves_cores_idle(extraction, plan) else None
-        if study is None:
-            extraction.run(extraction.jobs)
-        else:
-            self._run_beside_workers(extraction, plan, study)
-        extraction.conclude(plan)
+        with ExitStack() as stack:
+            head_start = stack.enter_context(_start_workers(extraction, plan, study)) if study else None
+            if study and head_start:
+                tracker = _PartTracker(extraction, study, head_start)
+                extraction.run(extraction.jobs, tracker.note_finished)
+                extraction.say_what_is_stored(plan)
+                tracker.hand_over()
+                head_start.finish()
+                self.has_computed = head_start.has_work
+            else:
+                extraction.run(extraction.jobs)
+                extraction.say_what_is_stored(plan)
+        extraction.raise_failures()
 
     def _find_study_for_local_workers(self) -> Study | None:
         """Return the analysis's study, or None if it has no local workers, or has a fault for `analyse` to report."""
@@ -68,23 +76,20 @@ class OverlappingExtraction:
                 return study
         return None
 
-    def _run_beside_workers(self, extraction: Extraction, plan: pd.DataFrame, study: Study) -> None:
-        from probestore.analysis.engine.head_start import start_workers  # Dask takes long to import.
 
-        repository = extraction.repository
+@contextmanager
+def _start_workers(extraction: Extraction, plan: pd.DataFrame, study: Study) -> Iterator["HeadStart | None"]:
+    """Start workers in the memory that the extraction leaves free, and yield None if that is too little."""
+    from probestore.analysis.engine.head_start import start_workers  # Dask takes long to import.
+
+    with quietly(True, with_warnings=False):  # A model that cannot be measured says why when it loads.
         host_bytes = extraction.add_memory_columns(plan)["host_bytes"].dropna()
-        memory = host_memory.available_memory() - int(max([_LEAST_BYTES_FOR_EXTRACTION, *host_bytes]))
-        # Other commands wait before they delete vectors that a worker has yet to read.
-        in_use = repository.using(passes=[job.key for job in extraction.jobs])
-        with in_use, start_workers(repository, study.workers, memory) as head_start:
-            if head_start is None:
-                extraction.run(extraction.jobs)
-                return
-            tracker = _PartTracker(extraction, study, head_start)
-            extraction.run(extraction.jobs, tracker.note_finished)
-            tracker.hand_over()
-            head_start.finish()
-            self.has_computed = head_start.has_work
+    extraction_bytes = int(max([_LEAST_BYTES_FOR_EXTRACTION, *host_bytes]))
+    memory = host_memory.available_memory() - extraction_bytes
+    # Other commands wait before they delete vectors that a worker has yet to read.
+    in_use = extraction.repository.using(passes=[job.key for job in extraction.jobs])
+    with in_use, start_workers(extraction.repository, study.workers, memory) as head_start:
+        yield head_start
 
 
 def _leaves_cores_idle(extraction: Extraction, plan: pd.DataFrame) -> bool:
@@ -122,13 +127,15 @@ class _PartTracker:
         for part in self._parts_by_key[finished.key]:
             jobs = [job for job in self._unfinished_jobs[part] if not _is_same_job(job, finished)]
             self._unfinished_jobs[part] = jobs
-            has_model = all(job.extractor.baseline for job in jobs)
-            if not jobs or (has_model and not finished.extractor.baseline):
+            only_baselines_are_left = all(job.extractor.baseline for job in jobs)
+            model_has_just_finished = only_baselines_are_left and not finished.extractor.baseline
+            if model_has_just_finished or not jobs:
                 self._ready.append(part)
-        if self._ready and time.monotonic() >= self._next_planning_time:
-            started = time.monotonic()
+        started = time.monotonic()
+        if self._ready and started >= self._next_planning_time:
             self.hand_over()
-            self._next_planning_time = started + (time.monotonic() - started) / _MAX_SHARE_OF_TIME_TO_PLAN
+            seconds_taken = time.monotonic() - started
+            self._next_planning_time = started + seconds_taken / _MAX_SHARE_OF_TIME_TO_PLAN
 
     def hand_over(self) -> None:
         """Give the workers all the parts that are ready."""

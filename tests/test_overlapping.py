@@ -1,9 +1,11 @@
 """`run` probes finished languages while a GPU extracts the others. Here the CPU stands in for the GPU."""
 
+import sys
 import time
 from pathlib import Path
 
 import pytest
+from sklearn.linear_model import RidgeClassifier
 
 from probestore import ProbestoreError, api
 from probestore.api import overlapping
@@ -77,3 +79,19 @@ def test_too_little_memory_for_a_worker_leaves_the_stages_in_turn(tiny, on_a_gpu
     monkeypatch.setattr(overlapping, "_PartTracker", None)  # Using it would raise.
     api.run(models=[tiny("bert")], tasks="pos", **SETTINGS)
     assert set(api.results("pos")["layer"]) == {1, 2}
+
+
+def test_nothing_is_scored_before_the_twin_even_if_an_analysis_needs_other_scores(tiny, on_a_gpu):
+    study = SETTINGS | {"models": [tiny("bert")], "tasks": "pooling", "of": "ner", "poolings": ["first", "last"]}
+    api.run(store="in-turn", **study | {"workers": 0})
+    on_a_gpu()
+    api.run(**study)
+    assert addresses("features") == addresses("in-turn")
+
+
+def test_a_probe_from_the_user_s_script_is_fitted_once_under_one_name(tiny, on_a_gpu, monkeypatch):
+    mine = type("Mine", (RidgeClassifier,), {"__module__": "__main__", "version": 1})
+    monkeypatch.setattr(sys.modules["__main__"], "Mine", mine, raising=False)
+    on_a_gpu()
+    api.run(models=[tiny("bert")], tasks="pos", **SETTINGS | {"probe": mine()})
+    assert api.results("pos")["probe"].nunique() == 1

@@ -10,6 +10,7 @@ analysis. The *worker cache* holds values that one piece of work leaves in its p
 
 import gc
 import logging
+import math
 import os
 import sys
 import time
@@ -113,11 +114,8 @@ def run(
 
 
 @contextmanager
-def start_in_background(root: Path, workers: int | None, memory: int) -> Iterator[tuple["TaskQueue", int] | None]:
-    """Start local workers before their work is known, to run beside this process in `memory` bytes.
-
-    Yield their queue and the most bytes that one task may take, or None if not even one worker fits.
-    """
+def start_in_background(root: Path, workers: int | None, memory: int) -> Iterator["TaskQueue | None"]:
+    """Start local workers in `memory` bytes before their work is known. Yield their queue, or None if none fits."""
     workers = min(workers or CPU_COUNT, memory // (_WORKER_OVERHEAD_BYTES + _USUAL_TASK_BYTES))
     if workers < 1:
         yield None
@@ -125,7 +123,7 @@ def start_in_background(root: Path, workers: int | None, memory: int) -> Iterato
     with _start_local_cluster(workers, memory) as client:
         for address in client.nthreads():
             distributed.fire_and_forget(client.submit(_get_ready, workers=[address], pure=False, priority=1))
-        yield TaskQueue(client, root), memory // workers - _WORKER_OVERHEAD_BYTES
+        yield TaskQueue(client, root, max_task_bytes=memory // workers - _WORKER_OVERHEAD_BYTES)
 
 
 # Starting or joining a cluster.
@@ -136,8 +134,7 @@ def _start_local_cluster(workers: int, memory: int) -> Iterator[Any]:
     """Start single-threaded worker processes, which share `memory` bytes equally, and yield their client."""
     environment = dict(os.environ)
     main_module = sys.modules["__main__"]
-    # Spawned workers would run the user's script again, unless it had a `__main__` guard.
-    sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.modules["__main__"] = _hide_source_file(main_module)
     try:
         with (
             dask.config.set(_LOCAL_SETTINGS),
@@ -158,6 +155,16 @@ def _start_local_cluster(workers: int, memory: int) -> Iterator[Any]:
     finally:
         sys.modules["__main__"] = main_module
         _restore_environment(environment)
+
+
+def _hide_source_file(main_module: types.ModuleType) -> types.ModuleType:
+    """Return a stand-in for the user's script that has its classes and functions, but does not say where it lies.
+
+    Spawned workers would otherwise run the script again, unless it had a `__main__` guard.
+    """
+    stand_in = types.ModuleType("__main__")
+    vars(stand_in).update(vars(main_module), __file__=None, __spec__=None)
+    return stand_in
 
 
 def _restore_environment(environment: Mapping[str, str]) -> None:
@@ -237,9 +244,13 @@ def _require_memory(work: Work, needed_bytes: int, available_bytes: int) -> None
 
 
 class TaskQueue:
-    """The tasks that have been handed to one scheduler. A local cluster needs no `token`."""
+    """The tasks that have been handed to one scheduler. A local cluster needs no `token`.
 
-    def __init__(self, client: Any, root: Path, token: str | None = None) -> None:
+    `max_task_bytes` is the most memory that a task may take, if the workers started before their work was known.
+    """
+
+    def __init__(self, client: Any, root: Path, token: str | None = None, max_task_bytes: float = math.inf) -> None:
+        self.max_task_bytes = max_task_bytes
         self._client = client
         self._root = root
         self._token = token

@@ -4,7 +4,7 @@ This only gives `analyse` a head start. That still plans the whole study afterwa
 reports any failure. So nothing here gives a warning or an error, and whatever is in doubt is left to it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,19 +15,18 @@ from probestore.analysis.engine.analysing import declare_analyses
 from probestore.analysis.engine.analysis_plans import Plan, all_work, plan_study
 from probestore.analysis.engine.stored_columns import with_columns_declared
 from probestore.analysis.engine.work import Pending, Work, find_pending
-from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, quietly, say
 from probestore.core.settings.study import Study
+from probestore.store.records import SAMPLED, SCORES, is_baseline_name
 from probestore.store.repository import Repository
 
 
 class HeadStart:
-    """Workers that take results as their vectors come in. No task may take more than `task_bytes`."""
+    """Workers that take results as their vectors come in."""
 
-    def __init__(self, repository: Repository, queue: dask_workers.TaskQueue, task_bytes: int) -> None:
+    def __init__(self, repository: Repository, queue: dask_workers.TaskQueue) -> None:
         self._repository = repository
         self._queue = queue
-        self._task_bytes = task_bytes
         self._addresses: set[str] = set()  # Of the results that have been handed to the workers.
         self._notices: set[str] = set()
 
@@ -41,11 +40,9 @@ class HeadStart:
 
         Until the model's baselines are extracted too, its probes are fitted, but nothing is scored.
         """
-        with suppress(ProbestoreError):
+        with suppress(Exception):  # A user's analysis can raise anything, and must not stop the extraction.
             plans = self._plan_silently(study)
-            planned: list[Work] = []
-            for work in all_work(plans):
-                planned += [work] if has_baselines else work.needs
+            planned = all_work(plans) if has_baselines else list(_list_fits_of_model(all_work(plans)))
             todo = self._keep_what_fits(find_pending(self._repository.path, planned))
             if not todo:
                 return
@@ -74,7 +71,8 @@ class HeadStart:
         """Return the work that fits in a worker's memory, as all the work that it needs does."""
         fitting: dict[str, Pending] = {}
         for key, pending in todo.items():
-            if pending.work.memory + pending.work.leaves <= self._task_bytes and fitting.keys() >= set(pending.needs):
+            task_bytes = pending.work.memory + pending.work.leaves
+            if task_bytes <= self._queue.max_task_bytes and all(need in fitting for need in pending.needs):
                 fitting[key] = pending
         return fitting
 
@@ -87,9 +85,20 @@ class HeadStart:
 @contextmanager
 def start_workers(repository: Repository, workers: int | None, memory: int) -> Iterator[HeadStart | None]:
     """Start local workers in `memory` bytes, and yield their `HeadStart`, or None if that is too little."""
-    with dask_workers.start_in_background(repository.path, workers, memory) as started:
-        yield HeadStart(repository, *started) if started else None
+    with dask_workers.start_in_background(repository.path, workers, memory) as queue:
+        yield HeadStart(repository, queue) if queue else None
 
 
 def _needs_one_model_and_language(analysis: Analysis) -> bool:
     return not analysis.spans_languages and not analysis.spans_models
+
+
+def _list_fits_of_model(planned: Iterable[Work]) -> Iterator[Work]:
+    """Yield the work, among all that `planned` needs, that no baseline can change: the model's own probes."""
+    for work in planned:
+        for needed in work.needs:
+            result = needed.cells[0]
+            is_fit = not needed.needs and result.part not in (SCORES, SAMPLED)
+            if is_fit and not is_baseline_name(result.slot.model):
+                yield needed
+        yield from _list_fits_of_model(work.needs)

@@ -11,7 +11,7 @@ version. Any other is *set aside*: hidden, until `prune` deletes it. An `Update`
 A *group* is the stored vectors of one split. Its *pooling*, such as `mean`, is only a label for imported vectors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -118,7 +118,7 @@ class ImportExtraction(Extraction):
         """
         return replace(self._update_for([job]), models={}, imports={})
 
-    def run(self, jobs: Sequence[Job]) -> None:
+    def run(self, jobs: Sequence[Job], after_job: Callable[[Job], None] = lambda job: None) -> None:
         """Write all the splits, hidden from other commands, and make them current unless any has failed."""
         update = self._update_for(jobs)
         # Until the vectors are current they count as set aside, and `prune` could delete them. `using` makes it wait.
@@ -127,7 +127,7 @@ class ImportExtraction(Extraction):
             self.repository.writing(update, announce=False) as writer,
         ):
             writer.hold_back_imports()
-            super().run(jobs)
+            super().run(jobs, after_job)
             self.raise_failures()
         self._warn_of_earlier_splits(update)
 

@@ -35,6 +35,7 @@ from probestore.extract.jobs.runner import explaining_lack_of_memory
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.models.loading import freeing
 from probestore.extract.models.runtime.precision import starting_precision
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.store.query import vector_warnings
 from probestore.store.records import Change, Group, Update
 from probestore.store.repository import Repository, Writer
@@ -123,7 +124,8 @@ class Extraction:
         """Check and run all the jobs, and return the plan. Any failures are raised at the end."""
         plan = self.check()
         self.run(self.jobs)
-        self.conclude(plan)
+        self.say_what_is_stored(plan)
+        self.raise_failures()
         return plan
 
     def check(self) -> pd.DataFrame:
@@ -134,14 +136,13 @@ class Extraction:
         self.announce()
         return plan
 
-    def conclude(self, plan: pd.DataFrame) -> None:
-        """Say what was stored of the plan, or raise the failures."""
+    def say_what_is_stored(self, plan: pd.DataFrame) -> None:
+        """Tell the user how much of a plan that has run was new, unless some of it failed."""
         if self.jobs and not self.failures:
             if (plan["state"] == plan_table.STORED).all():
                 say(f"All of it is in {self.repository} already.")
             else:
                 say(f"Stored {size_in_words(plan['bytes'].sum())} in {self.repository}.")
-        self.raise_failures()
 
     # The plan.
 
@@ -248,6 +249,7 @@ class Extraction:
             with self._catching_failure_of(name):
                 self._run_model(jobs_of_model, after_job)
         freeing.free_networks()
+        ModelTokenizers.release_last_used()
         _warn_of_tokenisation(jobs, self.repository)
 
     def _run_model(self, jobs: list[Job], after_job: Callable[[Job], None]) -> None:

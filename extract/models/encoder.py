@@ -2,7 +2,7 @@
 
 An encoder may be a pretrained transformer, an untrained baseline, a remote service or a file of imported vectors. A
 split of a corpus is a table with one row for each word or sentence, and `extract/jobs/blocks.py` hands it to the
-encoder one block of rows at a time: first to `prepare`, and then to `encode`.
+encoder in blocks of rows: one at a time to `prepare`, and then one or more to `encode`.
 
 An *encoder* here is any source of vectors, so a decoder-only model has one too. A *precision* is the floating-point
 type that it runs in. The *audit* is the report on how a tokenizer treats a corpus.

@@ -28,8 +28,13 @@ class UnigramFile:
 
 def read_unigram_file(path: Path) -> UnigramFile | None:
     """Read a tokenizer.json. Return None unless it is of plain Unigram, with an unknown token and no byte fallback."""
-    libraries.when_call_ends(_parse.cache_clear)
+    libraries.when_call_ends(forget_last_file)
     return _parse(path.read_bytes())
+
+
+def forget_last_file() -> None:
+    """Free the last file's content. It is kept because loading a tokenizer and checking it both read the file."""
+    _parse.cache_clear()
 
 
 @lru_cache(maxsize=1)

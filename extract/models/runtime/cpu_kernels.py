@@ -1,6 +1,6 @@
 """Speeds a network up on a CPU, with faster kernels and with settings for the process's memory.
 
-The faster kernels are those of oneDNN, Intel's library inside torch, which torch still calls `mkldnn`. To "pack" a
+The faster kernels are those of oneDNN, Intel's library inside torch, which torch still calls `mkldnn`. To "reorder" a
 matrix is to lay it out once in the order that oneDNN multiplies fastest. `network.py` decides when to use all this.
 """
 
@@ -55,19 +55,19 @@ def _warm_up_maths_functions() -> None:
         function(torch.ones(1))
 
 
-class _PackedLinear(torch.nn.Module):
-    """A linear layer whose weights are packed for oneDNN, and that can apply GELU in the same step."""
+class _OneDnnLinear(torch.nn.Module):
+    """A linear layer whose weights are reordered for oneDNN, and that can apply GELU in the same step."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, MAX_BATCH_TOKENS["cpu"])
+        self.reordered = torch.ops.mkldnn._reorder_linear_weight(weight.data, MAX_BATCH_TOKENS["cpu"])
         self.bias = None if bias is None else bias.data.clone()
         self.weight = torch.empty(0, dtype=weight.dtype)  # Some models look up its type.
         self.activation = _THEN_GELU if gelu else _THEN_NOTHING
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
         states = states.to(self.weight.dtype)
-        return torch.ops.mkldnn._linear_pointwise(states, self.packed, self.bias, *self.activation)
+        return torch.ops.mkldnn._linear_pointwise(states, self.reordered, self.bias, *self.activation)
 
 
 def can_use_onednn(precision: str) -> bool:
@@ -82,13 +82,13 @@ def can_use_onednn(precision: str) -> bool:
     weight = torch.linspace(-1, 1, 64).view(8, 8).to(DTYPES[precision])
     expected = torch.nn.functional.gelu(weight @ weight.T + weight[0])
     try:
-        return torch.allclose(_PackedLinear(weight, weight[0], gelu=True)(weight), expected, rtol=0.05, atol=0.05)
+        return torch.allclose(_OneDnnLinear(weight, weight[0], gelu=True)(weight), expected, rtol=0.05, atol=0.05)
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-def pack_layer(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> None:
-    """Replace the linear modules of a transformer layer by packed ones. Closing `undo` puts the originals back.
+def reorder_layer(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> None:
+    """Replace the linear modules of a transformer layer by reordered ones. Closing `undo` puts the originals back.
 
     This is only for architectures that are known to call their linear modules, and not to read their weights.
     """
@@ -104,13 +104,13 @@ def pack_layer(layer: torch.nn.Module, config: Any, undo: ExitStack | None = Non
         for name, child in list(module.named_children()):
             if type(child) is torch.nn.Linear:
                 with align_module_device(child):  # This fetches the weights if they are on disk.
-                    replace_child(module, name, _PackedLinear(child.weight, child.bias, ends_in_gelu))
+                    replace_child(module, name, _OneDnnLinear(child.weight, child.bias, ends_in_gelu))
         if ends_in_gelu:
             replace_child(module, "intermediate_act_fn", torch.nn.Identity())
 
 
-def use_onednn_unpacked(linear: torch.nn.Linear) -> None:
-    """Have an output layer, which is too large to pack a copy of, multiply with oneDNN as it is.
+def use_onednn_without_reordering(linear: torch.nn.Linear) -> None:
+    """Have an output layer, which is too large to reorder a copy of, multiply with oneDNN as it is.
 
     With AMD's AVX-512, that is twice as fast as MKL.
     """

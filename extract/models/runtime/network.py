@@ -189,10 +189,10 @@ class Network:
         """Use faster CPU kernels. Streamed layers get theirs later, each time that they are fetched."""
         attention.use_plain_attention(self.text_part, self.precision)
         if self.meta_model.has_head:
-            cpu_kernels.use_onednn_unpacked(self.model.get_output_embeddings())
+            cpu_kernels.use_onednn_without_reordering(self.model.get_output_embeddings())
         for layer in self.layers:
             if not _list_streamed_modules(layer):
-                cpu_kernels.pack_layer(layer, self.text_part.config)
+                cpu_kernels.reorder_layer(layer, self.text_part.config)
 
     def _pass_through(self, hidden_states: torch.Tensor, *_: Any, **__: Any) -> Any:
         """Stand in for a skipped layer: return its input, in the form that a layer's output has."""
@@ -269,9 +269,9 @@ class Network:
         """Keep streamed weights on the device inside the block. accelerate would fetch them again for each batch."""
         with ExitStack() as undo:
             for layer in layers:
-                # Packing lays a layer's matrices out in the order that oneDNN multiplies fastest.
+                # Reordering lays a layer's matrices out in the order that oneDNN multiplies fastest.
                 if self._uses_onednn and _list_streamed_modules(layer):
-                    cpu_kernels.pack_layer(layer, self.text_part.config, undo)
+                    cpu_kernels.reorder_layer(layer, self.text_part.config, undo)
                 for module in _list_streamed_modules(layer):
                     undo.enter_context(align_module_device(module))
                     undo.callback(setattr, module._hf_hook, "offload", True)

@@ -104,13 +104,17 @@ def _attend_within_inputs(
     outputs = []
     start = 0
     for count, length in packed_runs:
-        stop = start + count * length
-        # These are views of the row, as (input, head, token, dim).
-        run = [states[0, :, start:stop].unflatten(1, (count, length)).transpose(0, 1) for states in (query, key, value)]
-        output = attention.attend_without_padding(*run, scaling, is_causal, sliding_window, softcap)
+        queries, keys, values = (_view_run(states, start, count, length) for states in (query, key, value))
+        output = attention.attend_without_padding(queries, keys, values, scaling, is_causal, sliding_window, softcap)
         outputs.append(output.transpose(1, 2).flatten(0, 1))
-        start = stop
+        start += count * length
     return torch.cat(outputs)[None], None
+
+
+def _view_run(states: torch.Tensor, start: int, count: int, length: int) -> torch.Tensor:
+    """Return a run of `count` inputs in a row's (1, head, token, dim) as (input, head, token, dim), with no copy."""
+    tokens = states[0, :, start : start + count * length]
+    return tokens.unflatten(1, (count, length)).transpose(0, 1)
 
 
 @contextmanager

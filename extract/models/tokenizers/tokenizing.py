@@ -13,14 +13,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say, warn, warn_once
 from probestore.core.resources.models import Model
 from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, format_warnings
 from probestore.extract import libraries
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading import checkpoints, unigram_files
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.templates import Template, find_template
 from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
@@ -34,11 +34,11 @@ from probestore.store.records import Tokens
 _TEXTS_AT_ONCE = 512
 _LEAST_ROOM_FOR_TEXT = 4  # In tokens. That is enough for a pair, with what separates its texts.
 
-_in_use: list["ModelTokenizers"] = []  # Those of the model that ran last, if one has run in this command.
-
 
 class ModelTokenizers:
     """One model's tokenizers. Each is loaded when it is first needed."""
+
+    _last_used: ClassVar["ModelTokenizers | None"] = None  # Those of the model that ran last, until they are released.
 
     def __init__(self, model: Model, revision: str | None) -> None:
         self._model = model
@@ -73,16 +73,24 @@ class ModelTokenizers:
         Tokenizers are large, so a model that waits for its turn should not hold them.
         """
         self.cache.clear()
+        unigram_files.forget_last_file()
         vars(self).pop("_trained", None)
         if not keep_loaded:
             vars(self).pop("loaded", None)
 
     def start_using(self) -> None:
         """Keep these tokenizers until another model runs or the command ends, so that the model's twin has them too."""
-        if _in_use != [self]:
-            _release_those_in_use()
-            _in_use.append(self)
-            libraries.when_call_ends(_release_those_in_use)
+        if ModelTokenizers._last_used is not self:
+            ModelTokenizers.release_last_used()
+            ModelTokenizers._last_used = self
+            libraries.when_call_ends(ModelTokenizers.release_last_used)
+
+    @staticmethod
+    def release_last_used() -> None:
+        """Drop the tokenizers that `start_using` has kept."""
+        if ModelTokenizers._last_used:
+            ModelTokenizers._last_used.release(keep_loaded=False)
+            ModelTokenizers._last_used = None
 
     def can_load(self) -> bool:
         """Return whether the tokenizer can be loaded. If not, warn that stored results are not checked against it."""
@@ -184,11 +192,6 @@ class ModelTokenizers:
             self._trained.save(folder)
         else:
             self.loaded.save_pretrained(folder)
-
-
-def _release_those_in_use() -> None:
-    if _in_use:
-        _in_use.pop().release(keep_loaded=False)
 
 
 def _splits_any_differently(trained: TrainedTokenizer, texts: Iterable[str]) -> bool:
