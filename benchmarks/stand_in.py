@@ -20,7 +20,7 @@ from probestore.api import overlapping
 from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.runtime import cpu_kernels, memory_budget, network_setup
 from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS, BatchingRule
-from probestore.extract.models.runtime.packing import PackedBatch
+from probestore.extract.models.runtime.packed_batches import PackedBatch
 
 _DISTINCT_VECTORS = 20_011
 

@@ -18,7 +18,7 @@ from probestore import api
 from probestore.core.resources.models import parse_model
 from probestore.extract.models import extractor
 from probestore.extract.models.loading.tokenizer_loading import hash_tokenizer, load_tokenizer
-from probestore.extract.models.runtime.packing import PACKED_ARCHITECTURES
+from probestore.extract.models.runtime.packed_batches import PACKED_ARCHITECTURES
 from probestore.extract.models.tokenizers.subwords import Subwords
 
 # Some share a length, some are longer than a sliding window, and one spells out RoBERTa's padding token.

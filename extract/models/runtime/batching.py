@@ -22,7 +22,7 @@ class BatchingRule(Enum):
     Some architectures let padding or other inputs leak into a state. The values are phrases for a message.
     """
 
-    PACKED = "any input, end to end"  # See `packing.py`. Under the other rules, a batch has a row for each input.
+    PACKED = "any input, end to end"  # See `packed_batches.py`. Under the others, each input has a row.
     ANY = "any input"
     EQUAL_LENGTH = "inputs of its own length"
     NONE = "no other input"

@@ -25,9 +25,9 @@ from probestore.extract.models.loading import freeing, weights
 from probestore.extract.models.loading.meta_model import MetaModel
 from probestore.extract.models.loading.model_configs import is_decoder
 from probestore.extract.models.loading.source import ModelSource
-from probestore.extract.models.runtime import attention, cpu_kernels, packing
+from probestore.extract.models.runtime import attention, cpu_kernels, packed_batches
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
-from probestore.extract.models.runtime.packing import PackedBatch
+from probestore.extract.models.runtime.packed_batches import PackedBatch
 
 AnyBatch = Batch | PackedBatch
 _BatchRun = Generator[torch.Tensor, None, None]  # Yields one batch's hidden states, layer after layer.
@@ -98,8 +98,8 @@ class Network:
 
     def use_packed_batches(self) -> None:
         """Take packed batches from now on, and no padded ones, if the architecture allows. `batching_rule` tells."""
-        if self.is_tested and self.meta_model.text_config.model_type in packing.PACKED_ARCHITECTURES:
-            packing.use_packed_attention(self.text_part)
+        if self.is_tested and self.meta_model.text_config.model_type in packed_batches.PACKED_ARCHITECTURES:
+            packed_batches.use_packed_attention(self.text_part)
             self.batching_rule = BatchingRule.PACKED
 
     @property
@@ -239,7 +239,7 @@ class Network:
         if not isinstance(batch, PackedBatch) or batch.pooled_tokens is None or layer == 0 or is_chunked:
             return nullcontext()
         tokens = hardware.to_device(batch.pooled_tokens, self.device)
-        return packing.computing_only(self.layers[layer - 1], tokens, batch.ids.size)
+        return packed_batches.computing_only(self.layers[layer - 1], tokens, batch.ids.size)
 
     def _add_pausing_hooks(self) -> None:
         """Make a forward pass pause at the input of the first layer, and at the output of each but the model's last.

@@ -35,7 +35,7 @@ from probestore.extract.models.runtime import batching, network_setup
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_out_of_memory_error
 from probestore.extract.models.runtime.network import AnyBatch, Network
-from probestore.extract.models.runtime.packing import PackedBatch
+from probestore.extract.models.runtime.packed_batches import PackedBatch
 from probestore.extract.models.runtime.pooled_vectors import Pooler, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
