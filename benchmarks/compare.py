@@ -68,10 +68,22 @@ class Row:
     target: float | None = None
 
     def format(self) -> list[str]:
+        """Return the row's cells in the printed table."""
         ratio = median_seconds(self.theirs) / median_seconds(self.ours)
-        verdict = f"{self.target:g}×, {'met' if ratio >= self.target else 'missed'}" if self.target else ""
-        peaks = " and ".join(f"{max(run.peak_bytes for run in runs) / 1e9:.2f}" for runs in (self.ours, self.theirs))
-        return [self.title, spread(self.ours), f"{self.rival}: {spread(self.theirs)}", f"{ratio:.2f}×", verdict, peaks]
+        rival = f"{self.rival}: {spread(self.theirs)}"
+        peaks = f"{peak_gigabytes(self.ours):.2f} and {peak_gigabytes(self.theirs):.2f}"
+        return [self.title, spread(self.ours), rival, f"{ratio:.2f}×", self._judge(ratio), peaks]
+
+    def _judge(self, ratio: float) -> str:
+        """Return the target and whether `ratio` meets it, or "" if there is no target."""
+        if self.target is None:
+            return ""
+        outcome = "met" if ratio >= self.target else "missed"
+        return f"{self.target:g}×, {outcome}"
+
+
+def peak_gigabytes(runs: list[Run]) -> float:
+    return max(run.peak_bytes for run in runs) / 1e9
 
 
 def in_turns(repeats: int, *rivals: Callable[[], Run]) -> list[list[Run]]:

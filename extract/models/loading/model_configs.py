@@ -13,7 +13,7 @@ from probestore.extract.models.loading.loading_errors import explain_loading_err
 _DEFAULT_LENGTH_LIMIT = 2048  # In tokens, for a model that states no limit.
 _UNLIMITED_LENGTH = 1e9  # A tokenizer with no limit states a length far above this.
 # These architectures number their positions from just past the padding id, so they take fewer tokens than positions.
-_SHIFTED_POSITIONS = {
+SHIFTED_POSITIONS = {
     "camembert", "data2vec-text", "esm", "ibert", "longformer", "luke", "mpnet",
     "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "xmod",
 }  # fmt: skip
@@ -96,7 +96,7 @@ def find_length_limit(model: Model, config: Any, tokenizer: Any) -> int:
     """
     config = get_text_config(config)
     positions = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", None)
-    if positions and config.model_type in _SHIFTED_POSITIONS:
+    if positions and config.model_type in SHIFTED_POSITIONS:
         positions -= (config.pad_token_id or 0) + 1
     stated = (positions, tokenizer.model_max_length, model.max_length)
     limits = [limit for limit in stated if limit and 0 < limit < _UNLIMITED_LENGTH]

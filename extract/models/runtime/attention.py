@@ -31,12 +31,15 @@ def attend_without_padding(
     """
     length = query.shape[2]
     window = min(sliding_window or length, length)
-    # On a CPU, the fused kernel gains nothing from bf16.
-    is_plain = softcap is not None or (query.device.type == "cpu" and query.dtype == torch.bfloat16 and not is_causal)
+    # The fused kernel cannot cap scores and, on a CPU, gains nothing from bf16.
+    is_bf16_encoder_on_cpu = query.device.type == "cpu" and query.dtype == torch.bfloat16 and not is_causal
+    is_plain = softcap is not None or is_bf16_encoder_on_cpu
     is_visible = None
     if window < length or (is_causal and is_plain):
         all_pairs = torch.ones(length, length, dtype=torch.bool, device=query.device)
-        is_visible = all_pairs.tril(0 if is_causal else window - 1).triu(1 - window)
+        reach_back = window - 1
+        reach_ahead = 0 if is_causal else reach_back
+        is_visible = all_pairs.tril(reach_ahead).triu(-reach_back)
     if is_plain:
         return _attend_with_plain_products(query, key, value, is_visible, scaling, softcap)
     return torch.nn.functional.scaled_dot_product_attention(

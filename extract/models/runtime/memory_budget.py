@@ -19,7 +19,7 @@ _BYTES_BETWEEN_LAYERS = 12  # While a batch in lockstep waits for the others.
 _MAX_ROUND_BYTES = {"cpu": 400_000_000, "mps": 1_000_000_000, "cuda": 4_000_000_000}
 # The host gets a copy of a GPU's vectors, so they must fit there too. A CPU gains little from a long round.
 _MAX_VECTOR_BYTES = {"cpu": 170_000_000, "mps": 1_000_000_000, "cuda": 1_000_000_000}
-# Any other round is capped in batches, since a block of long texts has few vectors for its work.
+# A round that is not in lockstep is capped in batches too, since long texts give few vectors for their work.
 _MAX_ROUND_BATCHES = 32
 
 

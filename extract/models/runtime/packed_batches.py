@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import transformers
 
+from probestore.extract.models.loading.model_configs import SHIFTED_POSITIONS
 from probestore.extract.models.runtime import attention
 from probestore.extract.models.tokenizers.alignment import Indices, cumulative_edges
 
@@ -23,7 +24,6 @@ PACKED_ARCHITECTURES = {
     "bert", "camembert", "distilbert", "gemma", "gemma2", "gemma3_text", "gpt2", "llama", "mistral", "mixtral",
     "modernbert", "qwen2", "qwen3", "roberta", "xlm-roberta",
 }  # fmt: skip
-_COUNTING_FROM_PADDING_ID = ("camembert", "roberta", "xlm-roberta")
 # The names that those architectures give to the linear modules whose output no other token of the layer reads.
 # That is all but the keys and the values.
 _PRODUCTS_FOR_ONE_TOKEN = {
@@ -65,7 +65,7 @@ class PackedBatch:
     def find_positions(self, config: Any) -> Indices:
         """Return the position that each token would have if its input ran alone, as (1, token)."""
         input_start = np.repeat(self.starts, self.lengths)
-        if config.model_type not in _COUNTING_FROM_PADDING_ID:
+        if config.model_type not in SHIFTED_POSITIONS:
             return (np.arange(self.ids.size) - input_start)[None]
         # RoBERTa counts on from its padding id, and passes over that token even where a text spells it out.
         is_counted = self.ids[0] != config.pad_token_id

@@ -205,7 +205,12 @@ class TransformerEncoder(Encoder):
         self, windows: Windows, batches: _Pass, request: VectorRequest, advance: Advance
     ) -> Iterator[Iterator[tuple[Pooler, torch.Tensor]]]:
         """For each layer up to the last requested one, yield an iterator over each batch's pooler and hidden states."""
-        poolers, inputs = zip(*(self._make_batch(windows, batch, request.poolings) for batch in batches), strict=True)
+        poolers = []
+        inputs = []
+        for numbers in batches:
+            pooler, batch = self._make_batch(windows, numbers, request.poolings)
+            poolers.append(pooler)
+            inputs.append(batch)
         share_of_tokens = windows.lengths[np.concatenate(batches)].sum() / windows.lengths.sum()
         last_layer = request.layers[-1]
         for layer_states in self._network.iter_hidden_states(inputs, last_layer):

@@ -36,7 +36,9 @@ class Windows:
         renumbered = []
         has_pairs = any(part.type_ids for part in parts)
         for part in parts:
-            type_ids = part.type_ids or [(0,) * len(ids) if has_pairs else () for ids in part.ids]
+            type_ids: list[tuple[int, ...]] = [()] * len(part.ids)
+            if has_pairs:  # A part of single texts then has type 0 throughout.
+                type_ids = part.type_ids or [(0,) * len(ids) for ids in part.ids]
             new_numbers = [numbers.setdefault(key, len(numbers)) for key in zip(part.ids, type_ids, strict=True)]
             # `NO_WINDOW`, as an index, picks the last entry.
             renumbered.append(np.array([*new_numbers, NO_WINDOW])[part.window])
